@@ -1,0 +1,1 @@
+"""Support vector machines: fitting them, and running them fast."""

@@ -1,0 +1,1 @@
+"""Measurements of pixels and regions. Arrays in, arrays out."""

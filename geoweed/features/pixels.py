@@ -1,0 +1,44 @@
+"""What the vegetation SVM sees of a pixel: its colours at several scales, its texture and the soil round it.
+
+None of it depends on the direction of north.
+"""
+
+import numpy as np
+
+from geoweed.features.colour import BRIGHT, GREEN, take_blocks
+from geoweed.features.filters import difference, gather, grow, shrink, smooth
+from geoweed.jit import Array
+
+REACH_PX = 16
+
+
+def pixel_features(colours: Array, soil: Array, at: Array, spare_rows: int = 0) -> Array:
+    """(features + spare_rows, n) uint8 at flat positions, from colour planes and the soil round each block."""
+    green = _scales(colours[GREEN], 1, 2, 4, 8)
+    bright = _scales(colours[BRIGHT], 1, 2, 4)
+    greenest = grow(green[1], 1, 2)
+    planes = [
+        *green,
+        *bright,
+        greenest,
+        grow(greenest, 4),
+        shrink(green[1], 2),
+        smooth(difference(bright[0], bright[1], 8), 1, 2),
+        smooth(difference(green[1], green[2], 8), 1, 2),
+    ]
+    for hue in colours[BRIGHT + 1 :]:
+        planes += _scales(hue, 1, 2)[1:]
+    table = gather(planes, at, len(soil) + spare_rows)
+    take_blocks(soil, at, colours.shape[2], table[len(planes) :])
+    return table
+
+
+def feature_count(bands: int) -> int:
+    return 14 + 2 * (bands - 2) + bands
+
+
+def _scales(plane: Array, *steps: int) -> list[Array]:
+    planes = [plane]
+    for step in steps:
+        planes.append(smooth(planes[-1], step))
+    return planes

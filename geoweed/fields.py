@@ -1,0 +1,103 @@
+"""Field boundaries, exclusions and guidance lines, from any vector file or an ISOXML task set."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+
+from geoweed import storage, taskset, vectors
+from geoweed.classes import tidy
+from geoweed.errors import GeoweedError
+from geoweed.jit import Array
+
+_NAME_COLUMNS = ("field", "field_name", "fieldname", "name", "label", "id")
+
+
+@dataclass(frozen=True)
+class Outline:
+    shape: Any
+    crs: str | None
+    name: str = ""
+
+    def to(self, crs: str | None) -> Any:
+        """Its shape in another CRS. Empty if it has no place there."""
+        # Long edges are curves in another projection.
+        dense = shapely.segmentize(self.shape, self.shape.length / 200) if self.crs != crs and self.shape.length else self.shape
+        moved = vectors.reproject(dense, self.crs, crs)
+        return vectors.repaired(moved) if np.isfinite(shapely.get_coordinates(moved)).all() else shapely.Polygon()
+
+
+def read_boundary(location: storage.Location, field: str | None = None) -> Outline:
+    """One field. Shapes with the same name, or with none, are its parts."""
+    shapes, names, crs = _areas(location)
+    file, fields = storage.redact(location), list(dict.fromkeys(names))
+    if field is not None:
+        chosen = np.array([tidy(name) == tidy(field) for name in names])
+        if not chosen.any() and fields != [""]:
+            raise GeoweedError(f"{file} has no field named {field!r}. It has {_listed(fields)}")
+        shapes, fields = shapes[chosen] if chosen.any() else shapes, [field]
+    if len(fields) > 1:
+        raise GeoweedError(f"{file} has several fields ({_listed(fields)}): choose one with --field NAME")
+    return Outline(shapely.union_all(shapes), crs, fields[0])
+
+
+def read_exclusion(location: storage.Location) -> Outline:
+    """Every shape in the file. Lines and points, such as a ditch or a well, count once they have a setback."""
+    shapes, _, crs = _features(location, lines=False)
+    return Outline(shapely.union_all(shapes), crs)
+
+
+def read_line(location: storage.Location, field: str | None = None) -> Outline:
+    """The first straight guidance line in a file, or the first of the named field."""
+    shapes, names, crs = _features(location, lines=True)
+    lines = [(shape, tidy(name)) for shape, name in zip(shapes, names, strict=True) if shapely.get_dimensions(shape) == 1]
+    lines = [line for line in lines if field and line[1] == tidy(field)] or lines
+    if not lines:
+        raise GeoweedError(f"{storage.redact(location)} has no AB line")
+    if len({name for _, name in lines}) > 1:
+        raise GeoweedError(f"{storage.redact(location)} has lines for {_listed([name for _, name in lines])}: choose with --field NAME")
+    return Outline(shapely.LineString(shapely.get_coordinates(lines[0][0])[[0, -1]]), crs)
+
+
+def _areas(location: storage.Location) -> tuple[Array, Array, str | None]:
+    shapes, names, crs = _features(location, lines=False)
+    # A boundary that was driven or drawn as a closed line means the ground inside it.
+    if not (shapely.get_dimensions(shapes) == 2).any():
+        shapes = np.array([shapely.build_area(shapely.node(shape)) for shape in shapes])
+    is_area = shapely.area(shapes) > 0
+    if not is_area.any():
+        raise GeoweedError(f"{storage.redact(location)} has no polygon to use as a boundary")
+    return np.array([shapely.multipolygons(vectors.polygons_of(shape)) for shape in shapes[is_area]]), names[is_area], crs
+
+
+def _features(location: storage.Location, lines: bool) -> tuple[Array, Array, str | None]:
+    crs: str | None = vectors.WGS84
+    if task_file := taskset.find(location):
+        features = taskset.guidance_lines(task_file) if lines else taskset.boundaries(task_file)
+    else:
+        layers = [layer for layer in vectors.read_layers(location) if any(shape is not None for shape in layer.shapes)]
+        crs = layers[0].crs if layers else None
+        features = [
+            feature
+            for layer in layers
+            for feature in zip(vectors.reproject(layer.shapes, layer.crs, crs), _names(layer, len(layers) > 1), strict=True)
+            if feature[0] is not None and not feature[0].is_empty
+        ]
+    if not features:
+        raise GeoweedError(f"{storage.redact(location)} has no {'AB line' if lines else 'shapes'}")
+    shapes, names = (np.array(column, object) for column in zip(*features, strict=True))
+    return vectors.repaired(shapes), names, crs
+
+
+def _names(layer: vectors.Layer, among_others: bool) -> list[str]:
+    texts = [key for key, column in layer.columns.items() if column.dtype == object and "name" in key]
+    for key in (*_NAME_COLUMNS[:-1], *texts, _NAME_COLUMNS[-1]):
+        names = ["" if value is None or value != value else str(value).strip() for value in layer.columns.get(key, [])]
+        if any(names):
+            return names
+    return [layer.name if among_others else ""] * len(layer.shapes)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, list(dict.fromkeys(names))[:20]))

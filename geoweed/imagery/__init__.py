@@ -1,0 +1,1 @@
+"""Reading mosaics as people save them."""

@@ -1,0 +1,75 @@
+"""Which band is which."""
+
+import re
+from collections.abc import Sequence
+
+from geoweed.errors import GeoweedError
+
+SPECTRAL = ("coastal", "blue", "green", "yellow", "red", "rededge", "nir")
+ALPHA, SKIP = "alpha", "skip"
+
+_ALIASES = {
+    "b": "blue", "g": "green", "gre": "green", "r": "red", "re": "rededge", "reg": "rededge",
+    "nearinfrared": "nir", "nearir": "nir", "infrared": "nir", "coastalblue": "coastal",
+    "a": ALPHA, "mask": ALPHA, "transparency": ALPHA,
+    "lwir": SKIP, "thermal": SKIP, "thermalir": SKIP, "pan": SKIP, "panchro": SKIP, "panchromatic": SKIP,
+} | {name: name for name in (*SPECTRAL, ALPHA, SKIP)}  # fmt: skip
+
+
+def known_name(text: str | None) -> str | None:
+    """The band that text such as `Red edge`, `NIR (842 nm)` or `Band 3: Red` names, if any."""
+    return _ALIASES.get(re.sub(r"band|\d+\s*(nm)?|[^a-z]", "", (text or "").lower()))
+
+
+def name_in_file_name(file_name: str) -> str | None:
+    """The band that a name such as `field_reflectance_red edge.tif` ends with."""
+    words = re.findall(r"[a-z]+", file_name.lower().rpartition(".")[0])
+    endings = (known_name("".join(words[-count:])) for count in (2, 1))
+    return next((name for name in endings if name), None)
+
+
+def parse_names(given: str | Sequence[str]) -> tuple[str, ...]:
+    words = given.split(",") if isinstance(given, str) else given
+    for word in words:
+        if not known_name(word):
+            raise GeoweedError(f"--bands: {word!r} is not a band. Use {', '.join(SPECTRAL)}, {ALPHA} or {SKIP}")
+    return tuple(known_name(word) or SKIP for word in words)
+
+
+def choose_names(
+    descriptions: Sequence[str | None], tags: Sequence[str], given: Sequence[str] | None, file: str
+) -> tuple[str, ...]:
+    """A name for every band: those given, else the descriptions, else the colour tags of an RGB file.
+
+    A fourth band with no name is taken for alpha, which `Mosaic` then checks against its values.
+    """
+    count = len(tags)
+    described = [known_name(text) for text in descriptions]
+    alpha = [(name or tag) == ALPHA for name, tag in zip(described, tags, strict=True)]
+    if given:
+        if len(given) == count - 1 and (alpha[-1] or count == 4):
+            given = [*given, ALPHA]
+        if len(given) != count:
+            raise GeoweedError(f"--bands names {len(given)} bands, but {file} has {count}. Name each, or use `skip`")
+        names = list(given)
+    elif all(name for name in described[:-1]) and count > 2 and (described[-1] or alpha[-1] or count == 4):
+        names = [name or ALPHA for name in described]
+    elif sum(name in SPECTRAL for name in described) >= 3:
+        names = [name or (ALPHA if is_alpha else SKIP) for name, is_alpha in zip(described, alpha, strict=True)]
+    elif count in (3, 4) and not any(name in SPECTRAL for name in described):
+        tagged = list(tags[:3]) if sorted(tags[:3]) == ["blue", "green", "red"] else ["red", "green", "blue"]
+        names = tagged + [ALPHA] * (count - 3)
+    elif count < 3:
+        raise GeoweedError(f"{file} has too few bands ({count}): weeds are mapped from colour or multispectral images")
+    else:
+        raise ambiguous(file, f"has {count} bands and does not say which is which")
+    spectral = [name for name in names if name in SPECTRAL]
+    if len(set(spectral)) != len(spectral):
+        raise ambiguous(file, f"names a band twice ({', '.join(names)})")
+    if len(spectral) < 2:
+        raise GeoweedError(f"{file} needs at least two spectral bands, and has {', '.join(names)}")
+    return tuple(names)
+
+
+def ambiguous(file: str, reason: str) -> GeoweedError:
+    return GeoweedError(f"{file} {reason}: name its bands in order, as in --bands blue,green,red,rededge,nir")

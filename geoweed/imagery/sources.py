@@ -1,0 +1,215 @@
+"""Where a mosaic's raw values come from. A source pickles as an address, never as an open handle."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from rasterio.enums import MaskFlags
+
+from geoweed import storage
+from geoweed.errors import GeoweedError
+from geoweed.imagery.bands import name_in_file_name
+from geoweed.imagery.grid import Grid, Window
+from geoweed.imagery.rasters import open_raster
+from geoweed.jit import Array
+
+IMAGE_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".png", ".jpg", ".jpeg")
+
+
+@dataclass(frozen=True)
+class Header:
+    name: str
+    grid: Grid
+    dtype: str
+    descriptions: tuple[str | None, ...]
+    tags: tuple[str, ...]
+    nodata: float | None
+    block: tuple[int, int]
+    """The rows and columns that are decoded together."""
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    header: Header
+
+    @abstractmethod
+    def read(self, window: Window, bands: Sequence[int]) -> tuple[Array, Array | None]:
+        """(bands, y, x) values as stored, and the file's own mask of valid pixels if it has one."""
+
+    @abstractmethod
+    def version(self) -> list[str]:
+        """Changes whenever the pixels may have."""
+
+    @property
+    def locations(self) -> list[str]:
+        """What to open to get the same source again."""
+        return []
+
+    def narrowed(self, window: Window) -> "Source":
+        """What to send to a worker that reads only this window."""
+        return self
+
+
+@dataclass(frozen=True)
+class _Part:
+    location: str
+    window: Window
+
+
+@dataclass(frozen=True)
+class Files(Source):
+    """One file, files side by side, one file a band, or both."""
+
+    layers: tuple[tuple[_Part, ...], ...]
+    given: tuple[str, ...]
+
+    @classmethod
+    def open(cls, given: Sequence[storage.Location]) -> "Files":
+        addresses = [storage.absolute(location) for location in given]
+        locations = [location for address in addresses for location in _expand(address)]
+        headers = [_header(location) for location in locations]
+        first = headers[0]
+        windows = [_place(header, first) for header in headers]
+        whole = Window(*np.min(windows, 0)[:2].tolist(), *np.max(windows, 0)[2:].tolist())
+        parts = [_Part(location, window.within(whole)) for location, window in zip(locations, windows, strict=True)]
+        header = replace(first, name=storage.redact(addresses[0]), grid=first.grid.cut(whole))
+        if len(first.tags) > 2 or len(parts) == 1:
+            return cls(header, (tuple(parts),), tuple(addresses))
+        layers: dict[str, list[_Part]] = {}
+        for part, own in zip(parts, headers, strict=True):
+            band = name_in_file_name(storage.name_of(own.name)) or own.descriptions[0] or own.name
+            layers.setdefault(band, []).append(part)
+        header = replace(header, descriptions=tuple(layers), tags=("undefined",) * len(layers))
+        return cls(header, tuple(map(tuple, layers.values())), tuple(addresses))
+
+    def read(self, window: Window, bands: Sequence[int]) -> tuple[Array, Array | None]:
+        if len(self.layers) == 1:
+            return self._read_layer(self.layers[0], window, bands)
+        planes, masks = zip(*(self._read_layer(self.layers[band], window, [0]) for band in bands), strict=True)
+        declared = [mask for mask in masks if mask is not None]
+        return np.concatenate(planes), np.logical_and.reduce(declared) if declared else None
+
+    def _read_layer(self, parts: tuple[_Part, ...], window: Window, bands: Sequence[int]) -> tuple[Array, Array | None]:
+        if len(parts) == 1 and parts[0].window.overlap(window) == window:
+            return _read(parts[0], window, bands)
+        values, valid = np.zeros((len(bands), *window.shape), self.header.dtype), np.zeros(window.shape, bool)
+        for part in parts:
+            shared = part.window.overlap(window)
+            if not shared.empty:
+                piece, mask = _read(part, shared, bands, alone=False)
+                rows, columns = shared.within(window).slices
+                np.copyto(values[:, rows, columns], piece, where=True if mask is None else mask)
+                valid[rows, columns] |= True if mask is None else mask
+        return values, valid
+
+    def version(self) -> list[str]:
+        files = [part.location for layer in self.layers for part in layer]
+        for location in list(files):
+            with open_raster(location) as dataset:
+                # A VRT's own file stays the same when the files behind it change.
+                if dataset.driver == "VRT" and not storage.is_url(location):
+                    files += [name for name in dataset.files[1:] if storage.exists(name)]
+        return [storage.version_of(location) for location in files]
+
+    @property
+    def locations(self) -> list[str]:
+        return list(self.given)
+
+
+def _expand(address: str) -> list[str]:
+    if address.startswith("http") or not storage.is_folder(address):
+        return [address]
+    names = storage.files_under(address, depth=1)
+    images = [name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")]
+    rasters = [name for name in images if name.lower().endswith((".tif", ".tiff"))] or images
+    if not rasters:
+        raise GeoweedError(f"{storage.redact(address)} is a folder with no images in it")
+    return [f"{address}/{name}" for name in rasters]
+
+
+def _header(location: str) -> Header:
+    with open_raster(location) as dataset:
+        if not dataset.count or dataset.dtypes[0].startswith("complex"):
+            raise GeoweedError(f"{storage.redact(location)} holds no image bands")
+        tags = tuple(tag.name for tag in dataset.colorinterp)
+        return Header(
+            storage.redact(location), Grid.of(dataset), dataset.dtypes[0], dataset.descriptions, tags,
+            dataset.nodata, dataset.block_shapes[0],
+        )  # fmt: skip
+
+
+def _place(header: Header, first: Header) -> Window:
+    """Where a file lies on the first one's grid."""
+    grid = header.grid
+    if header is first:
+        return grid.window
+    if (len(header.tags), header.dtype) != (len(first.tags), first.dtype):
+        raise GeoweedError(f"{header.name} and {first.name} have different bands, so they are not parts of one mosaic")
+    if len(header.tags) > 2 and grid.transform == first.grid.transform:
+        raise GeoweedError(f"{header.name} and {first.name} lie on the same ground: map each of them on its own")
+    corners = np.column_stack(first.grid.row_column(*grid.corners().T))
+    top, left = np.rint(corners[0]).astype(int).tolist()
+    window = Window(top, left, top + grid.height, left + grid.width)
+    expected = [(top, left), (top, window.right), (window.bottom, window.right), (window.bottom, left)]
+    if grid.crs != first.grid.crs or np.abs(corners - expected).max() > 0.25:
+        raise GeoweedError(f"{header.name} and {first.name} are on different pixel grids: merge them with gdalwarp")
+    return window
+
+
+def _read(part: _Part, window: Window, bands: Sequence[int], alone: bool = True) -> tuple[Array, Array | None]:
+    spans = window.within(part.window).spans
+    with open_raster(part.location) as dataset:
+        values = dataset.read([band + 1 for band in bands], window=spans)
+        flags = dataset.mask_flag_enums[0]
+        # `Mosaic` applies alpha and nodata to the values that are in hand. GDAL would decode them a second time.
+        if flags == [MaskFlags.per_dataset] or (flags != [MaskFlags.all_valid] and (dataset.count == 2 or not alone)):
+            return values, dataset.dataset_mask(window=spans) > 0
+    return values, None
+
+
+@dataclass(frozen=True)
+class InMemory(Source):
+    """A (band, y, x) NumPy or Dask array, with any chunks."""
+
+    values: Any
+    held: Window
+
+    @classmethod
+    def of(cls, array: Any) -> "InMemory":
+        """From a georeferenced `xarray.DataArray`."""
+        import rioxarray
+
+        try:
+            y, x = array.rio.y_dim, array.rio.x_dim
+        except rioxarray.exceptions.RioXarrayError:
+            raise GeoweedError(f"the array needs dimensions y and x, and has {array.dims}") from None
+        if array.ndim != 3:
+            raise GeoweedError(f"the array needs three dimensions (band, y, x), and has {array.dims}")
+        transform = array.rio.transform(recalc=x in array.coords and min(array.rio.shape) > 1)
+        stored = array.rio.transform()
+        # Coordinates give back the stored transform only to rounding, unless the array has been thinned.
+        transform = stored if np.allclose(transform[:6], stored[:6], rtol=1e-6, atol=0) else transform
+        crs, nodata = array.rio.crs, array.rio.nodata
+        array = array.transpose(..., y, x)
+        labels, long_name = array[array.dims[0]].values, array.attrs.get("long_name")
+        if labels.dtype.kind in "iu" and isinstance(long_name, tuple | list) and 0 < labels.min() <= labels.max() <= len(long_name):
+            labels = np.array(long_name, object)[labels - 1]
+        grid = Grid(*array.shape[1:], Affine(*transform[:6]), crs.to_wkt() if crs else None)
+        tags = ("undefined",) * len(labels)
+        header = Header("the array", grid, array.dtype.name, tuple(map(str, labels)), tags, nodata, (1, 1))
+        return cls(header, array.variable, grid.window)
+
+    def read(self, window: Window, bands: Sequence[int]) -> tuple[Array, None]:
+        piece = self.values[(list(bands), *window.within(self.held).slices)]
+        return np.ascontiguousarray(piece.compute(scheduler="synchronous").values), None
+
+    def version(self) -> list[str]:
+        from dask.base import tokenize
+
+        return [tokenize(self.values)]
+
+    def narrowed(self, window: Window) -> "InMemory":
+        return replace(self, values=self.values[(..., *window.within(self.held).slices)], held=window)

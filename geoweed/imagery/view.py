@@ -1,0 +1,86 @@
+"""A mosaic as a model sees it: its bands in the model's order, at a standard exposure and the model's pixel size."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from affine import Affine
+
+from geoweed.imagery.grid import Grid, Window
+from geoweed.imagery.mosaic import Mosaic
+from geoweed.imagery.resample import Scale
+from geoweed.jit import Array, kernel
+
+TYPICAL_LEVEL = 110.0
+"""Where a mosaic's typical brightness lies, out of 255."""
+MOST_ENLARGEMENT = 3
+_SAME_SIZE = 0.1
+"""Pixel sizes this close are not resampled. Training covers more than that."""
+
+
+@dataclass(frozen=True)
+class View:
+    mosaic: Mosaic
+    bands: tuple[str, ...]
+    gains: tuple[float, ...]
+    pixel_m: float
+
+    @cached_property
+    def scale(self) -> Scale:
+        return working_scale(self.mosaic.grid, self.pixel_m)
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The working pixels."""
+        own = self.mosaic.grid
+        return Grid(*self.scale.working(own.window).shape, own.transform * Affine.scale(self.scale.across, self.scale.down), own.crs)
+
+    def needed(self, working: Window) -> Window:
+        return self.scale.needed(working).overlap(self.mosaic.grid.window)
+
+    def read_own(self, window: Window) -> tuple[Array, Array]:
+        """(bands, y, x) uint8 and the valid mask, on the mosaic's own pixels."""
+        values, valid = self.mosaic.read(window, self.bands)
+        return normalise(values, self.gains), np.ascontiguousarray(valid)
+
+    def read(self, working: Window) -> tuple[Array, Array]:
+        """The same on working pixels."""
+        held = self.needed(working)
+        bands, valid = self.read_own(held)
+        if not self.scale.is_one and valid.any():
+            # Black from outside must not bleed into the edge.
+            bands[:, ~valid] = bands[:, valid][:, ::17].mean(axis=1, keepdims=True)
+        return self.scale.smoothly(bands, held, working), self.scale.to_working(valid, held, working)
+
+
+def working_scale(grid: Grid, pixel_m: float) -> Scale:
+    steps = [max(pixel_m / side, 1 / MOST_ENLARGEMENT) for side in grid.pixel_m]
+    if all(abs(math.log(step)) < _SAME_SIZE for step in steps):
+        return Scale(1, 1)
+    return Scale(*(float(f"{step:.3g}") for step in steps))
+
+
+def normalise(values: Array, gains: tuple[float, ...]) -> Array:
+    """(bands, y, x) of any type to uint8."""
+    out = np.empty(values.shape, np.uint8)
+    for band, gain, scaled in zip(values, gains, out, strict=True):
+        if band.dtype != np.uint8:
+            with np.errstate(invalid="ignore", over="ignore"):
+                band, gain = np.fmin(np.fmax(band * np.float32(gain) + np.float32(0.5), 0), 255).astype(np.uint8), 1
+        for start in range(0, len(band), 256):
+            _scale(np.ascontiguousarray(band[start : start + 256]).reshape(-1), gain, scaled[start : start + 256].reshape(-1))
+    return out
+
+
+@kernel
+def _scale(values: Array, gain: float, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = np.int32(min(np.float32(values[i]) * np.float32(gain) + np.float32(0.5), np.float32(255)))
+
+
+def band_levels(mosaic: Mosaic, bands: tuple[str, ...], exposure: float) -> tuple[float, ...]:
+    """The level that stands for the typical brightness in each band. Near infrared needs room for bright leaves."""
+    values = np.hstack([values[:, valid][:, ::5] for values, valid in mosaic.samples(bands)])
+    brightest = np.maximum(np.percentile(values, 99.5, axis=1) / exposure, 1)
+    return tuple(float(level) for level in np.minimum(TYPICAL_LEVEL, 245 / brightest).round(1))

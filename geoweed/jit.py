@@ -1,0 +1,22 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that releases the GIL, and keep its machine code on disk.
+
+    Sums are never reordered, so a result does not depend on where a pixel lies in its tile.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No folder is writable: compile in each process.
+        pass
+    return compiled

@@ -1,0 +1,1 @@
+"""Running the method over a whole mosaic, tile by tile."""

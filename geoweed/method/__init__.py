@@ -1,0 +1,1 @@
+"""The method: from normalised bands to classes, on one window in memory."""

@@ -1,0 +1,96 @@
+"""What any method gives for a window, and how probabilities become classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from geoweed.classes import ROLES, ClassInfo
+from geoweed.imagery.grid import Window
+from geoweed.jit import Array, kernel
+
+CERTAIN = 250
+"""The stored value of a probability of 1."""
+NO_PROBABILITY = 255
+CANDIDATE = 0.15
+"""From this probability on, a pixel is part of a plant in `plants.gpkg`, whatever its class."""
+
+ALIGN_PX = 64
+"""Every grid inside a method divides this, and every window starts on a multiple of it."""
+
+_FAVOUR = {"soil": 1.0, "crop": 1.15, "weed": 1.6, "protect": 1.6}
+"""Taking the likeliest class under-maps rare ones, and a missed weed costs more than a false one."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """(y, x) uint8 planes."""
+
+    classes: Array
+    weed_probability: Array
+    likeliest_weed: Array
+    """The code of the likeliest weed class where the pixel may be a weed, and 0 elsewhere."""
+    doubtful: Array
+
+    @classmethod
+    def bare(cls, shape: tuple[int, ...], classes: Sequence[ClassInfo]) -> "Prediction":
+        return cls(np.full(shape, classes[0].code, np.uint8), *(np.zeros(shape, np.uint8) for _ in range(3)))
+
+    @classmethod
+    def outside(cls, shape: tuple[int, ...]) -> "Prediction":
+        nothing = np.zeros(shape, np.uint8)
+        return cls(nothing, np.full(shape, NO_PROBABILITY, np.uint8), nothing, nothing)
+
+    @property
+    def planes(self) -> tuple[Array, ...]:
+        return self.classes, self.weed_probability, self.likeliest_weed, self.doubtful
+
+
+class Method(Protocol):
+    """A way from bands to classes in which no pixel depends on any further than `halo_px` away."""
+
+    halo_px: ClassVar[int]
+
+    def planes(self, bands: Array, valid: Array) -> Array:
+        """(n, y, x) uint8, pixel by pixel from the bands. These are what gets resampled."""
+
+    def predict(self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float) -> Prediction:
+        """Planes of the whole window that are right inside `core`. `blur` is how far the image was enlarged."""
+
+    def check(self, bands: int, classes: int) -> bool:
+        """Whether its arrays fit each other. Kernels trust them."""
+
+
+def decide(probability: Array, classes: Sequence[ClassInfo], at: Array, out: Prediction) -> None:
+    """Write (classes, n) probabilities at flat positions. The role comes first, so two species do not split the vote."""
+    role = np.array([ROLES.index(entry.role) for entry in classes])
+    favour = np.array([_FAVOUR[name] for name in ROLES], np.float32)
+    code = np.array([entry.code for entry in classes])
+    _decide(probability, role, favour, code, at, *(plane.reshape(-1) for plane in out.planes[:3]))
+
+
+_WEED = ROLES.index("weed")
+
+
+@kernel
+def _decide(
+    probability: Array, role: Array, favour: Array, code: Array, at: Array, codes: Array, levels: Array, weeds: Array
+) -> None:
+    for i in range(len(at)):
+        total = highest = best_total = weed_total = np.float32(0)
+        likeliest = best = weed = 0
+        for k in range(len(role)):
+            total += probability[k, i]
+            if probability[k, i] >= highest:
+                highest, likeliest = probability[k, i], k
+            if k + 1 == len(role) or role[k + 1] != role[k]:
+                if total * favour[role[k]] > best_total:
+                    best_total, best = total * favour[role[k]], likeliest
+                if role[k] == _WEED:
+                    weed_total, weed = total, likeliest
+                total = highest = np.float32(0)
+        place, level = np.uint64(at[i]), np.int32(weed_total * np.float32(CERTAIN) + np.float32(0.5))
+        codes[place], levels[place] = code[best], level
+        if level >= CANDIDATE * CERTAIN:
+            weeds[place] = code[weed]

@@ -1,0 +1,1 @@
+"""The result folder: writing its files, and reading them."""

@@ -1,0 +1,1 @@
+"""Splitting an image into regions, and merging them again."""

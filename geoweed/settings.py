@@ -1,0 +1,32 @@
+"""Settings, defined and checked once for Python, the command line and workflow files."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from geoweed.errors import GeoweedError
+
+
+def check_range(name: str, value: Any, low: float, high: float, unit: str = "") -> None:
+    """`name` is the setting as users type it."""
+    if isinstance(value, bool) or not hasattr(value, "__float__") or not (math.isfinite(value) and low <= value <= high):
+        raise GeoweedError(f"{name} must be a number from {low:g} to {high:,g}{unit and ' ' + unit}, not {value!r}")
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise GeoweedError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class MapSettings:
+    cell_m: float = 0.25
+    """The side of a result's cells. It is rounded to whole pixels."""
+    tile_px: int | None = None
+    """The side of a task's tile, rounded to whole storage chunks. It changes speed and memory, never the result."""
+
+    def __post_init__(self) -> None:
+        check_range("cell", self.cell_m, 0.01, 100, "metres")
+        if self.tile_px is not None:
+            check_range("tile", self.tile_px, 1, 16384, "pixels")

@@ -1,0 +1,175 @@
+"""Reading the labelled parts of the training images, and no more of them than training can use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from geoweed.classes import ClassInfo
+from geoweed.errors import GeoweedError, warn
+from geoweed.features.colour import GREEN, Palette
+from geoweed.features.filters import grow, smooth
+from geoweed.imagery.grid import Window
+from geoweed.imagery.view import View
+from geoweed.jit import Array
+from geoweed.training import outlines
+from geoweed.training.colours import fit_palette, plant_labels
+from geoweed.training.labels import DrawnLabels, Labels, RasterLabels, listed
+from geoweed.training.scenes import Scene, sample_pixels
+
+_SIDE_PX, _MARGIN_PX = 1280, 128
+BUDGET_PX = 48e6
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    view: View
+    files: Sequence[Labels]
+    classes: Sequence[ClassInfo]
+
+    def label_of(self, names: Sequence[str]) -> Array:
+        order = {entry.name: label for label, entry in enumerate(self.classes, 1)}
+        return np.array([order[name] for name in names], np.uint8)
+
+    @cached_property
+    def drawn(self) -> tuple[shapely.STRtree, Array, Array]:
+        """The shapes that lie on the image, in working pixels, with their labels and the files that they are from."""
+        parts = [(np.empty(0, object), np.empty(0, np.uint8), np.empty(0, int))]
+        for number, file in enumerate(self.files):
+            if isinstance(file, DrawnLabels):
+                shapes, labels = file.in_pixels(self.view.grid), self.label_of(list(file.classes))
+                on = np.isfinite(shapely.bounds(shapes)).all(axis=1)
+                on[on] = shapely.intersects(shapes[on], self.view.grid.window.box)
+                on[on] = ~_contradicted(shapes[on], labels[on], file.features[on], file.location)
+                parts.append((shapes[on], labels[on], np.full(on.sum(), number)))
+        shapes, labels, origin = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return shapely.STRtree(shapes), labels, origin
+
+    def survey(self) -> tuple[dict[Window, tuple[Window, Array]], set[str]]:
+        """For each square with labels: their extent and amount by class. Also the files that had any."""
+        squares: dict[Window, tuple[Window, Array]] = {}
+        whole, used = self.view.grid.window, set()
+
+        def note(extent: Window, amounts: Array) -> None:
+            square = next(extent.coarsened(_SIDE_PX, _SIDE_PX).tiles(1))
+            before, total = squares.get(square, (extent, 0 * amounts))
+            squares[square] = Window(*map(min, before[:2], extent[:2]), *map(max, before[2:], extent[2:])), total + amounts
+
+        for file in self.files:
+            if isinstance(file, RasterLabels):
+                for window, codes in file.windows(self.view.mosaic.grid, self.view.grid, _SIDE_PX):
+                    used.add(file.location)
+                    rows, columns = (np.flatnonzero(codes.any(axis=axis)) for axis in (1, 0))
+                    extent = Window(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1)
+                    counts = np.bincount(codes.ravel(), minlength=len(file.names) + 1)[1:]
+                    amounts = np.bincount(self.label_of(file.names) - 1, counts, len(self.classes))
+                    note(extent.within(Window(-window.top, -window.left, 0, 0)), amounts)
+        tree, labels, origin = self.drawn
+        used |= {self.files[number].location for number in set(origin)}
+        for shape, label in zip(tree.geometries, labels, strict=True):
+            left, top, right, bottom = map(int, shape.bounds)
+            margin = 16 if shapely.get_dimensions(shape) == 2 else outlines.REACH_PX
+            for extent in Window(top, left, bottom + 1, right + 1).grown(margin).overlap(whole).tiles(_SIDE_PX):
+                if shape.intersects(extent.grown(margin).box):
+                    note(extent, 500.0 * np.eye(len(self.classes))[label - 1])
+        return squares, used
+
+    def shapes_in(self, window: Window) -> tuple[Array, Array]:
+        tree, labels, _ = self.drawn
+        found = np.sort(tree.query(window.box))
+        return tree.geometries[found], labels[found]
+
+    def exact_labels(self, window: Window) -> Array:
+        plane = np.zeros(window.shape, np.uint8)
+        for file in self.files:
+            if isinstance(file, RasterLabels):
+                labels = np.append(np.uint8(0), self.label_of(file.names))[file.read(self.view.mosaic.grid, self.view.grid, window)]
+                np.copyto(plane, labels, where=labels > 0)
+        return plane
+
+
+def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
+    """Scenes of bands, with every kind of label turned into pixels."""
+    surveys = [image.survey() for image in images]
+    used = set().union(*(files for _, files in surveys))
+    for image, (squares, _) in zip(images, surveys, strict=True):
+        for file in image.files:
+            if file.location not in used or not squares:
+                raise GeoweedError(
+                    f"no label in {file.name} lies on {image.view.mosaic.name}: check that they are for the same "
+                    "field, their coordinate systems, and the order of x and y"
+                )
+    squares = [(number, *entry) for number, (found, _) in enumerate(surveys) for entry in found.values()]
+    scenes, cores = [], []
+    for number, core, _ in _within_budget(squares):
+        image = images[number]
+        window = Window(*map(int, core.grown(_MARGIN_PX).overlap(image.view.grid.window)))
+        bands, valid = image.view.read(window)
+        scenes.append(Scene(bands, valid, image.exact_labels(window), (number, window.top, window.left)))
+        cores.append((image, window, core))
+    if any(len(image.drawn[1]) for image in images):
+        _add_drawn(scenes, [(window, *image.shapes_in(window)) for image, window, _ in cores], images[0].classes)
+    for scene, (_, window, core) in zip(scenes, cores, strict=True):
+        kept = np.zeros_like(scene.valid)
+        kept[core.within(window).slices] = True
+        scene.labels[~(kept & scene.valid)] = 0
+    return [scene for scene in scenes if scene.labels.any()]
+
+
+def _within_budget(squares: list[tuple[int, Window, Array]]) -> list[tuple[int, Window, Array]]:
+    """Take squares in turn for the class that has had the least so far."""
+    amounts = np.array([entry[2] for entry in squares])
+    shuffle = np.random.default_rng(0).uniform(0.5, 1, len(squares))
+    chosen, had, spent = np.zeros(len(squares), bool), np.zeros(amounts.shape[1]), 0
+    while spent < BUDGET_PX and not chosen.all():
+        neediest = np.argmin(np.where(amounts[~chosen].any(axis=0), had, np.inf))
+        best = np.argmax(np.where(chosen, -1, amounts[:, neediest] ** 0.25 * shuffle))
+        chosen[best], had = True, had + amounts[best]
+        spent += int(np.prod(squares[best][1].grown(_MARGIN_PX).shape))
+    return [entry for entry, taken in zip(squares, chosen, strict=True) if taken]
+
+
+def _add_drawn(scenes: list[Scene], drawn: list[tuple[Window, Array, Array]], classes: Sequence[ClassInfo]) -> None:
+    rough = [
+        replace(scene, labels=scene.valid * (np.maximum(scene.labels, outlines.burn(shapes, labels, window)) if len(shapes) else scene.labels))
+        for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True)
+    ]
+    palette = _rough_palette(rough, classes)
+    for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True):
+        meant = outlines.interpret(palette.colours(scene.planes, scene.valid), window, shapes, labels, classes)
+        np.copyto(scene.labels, meant, where=(meant > 1) | (scene.labels == 0))
+
+
+def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette:
+    """Loose outlines hold soil too, so fit once, keep the greener part of them, and fit again."""
+    bands = [np.stack([smooth(band, 1) for band in scene.planes]) for scene in scenes]
+    plants, soil = sample_pixels(scenes, bands, plant_labels(classes)), sample_pixels(scenes, bands, [1])
+    if not len(plants):
+        raise GeoweedError("no crop or weed label lies on imaged ground")
+    if len(soil) < 500:
+        beside = [replace(scene, labels=(grow(scene.labels, 1, 3, 9, 27) > 0) & (scene.labels == 0) & scene.valid) for scene in scenes]
+        soil = np.vstack([soil, sample_pixels([replace(s, labels=s.labels.view(np.uint8)) for s in beside], bands, [1])])
+    if not len(soil):
+        raise GeoweedError("the class 'soil' has no labels, and no ground is left beside the others: draw some")
+    for _ in range(2):
+        direction = fit_palette(soil, plants, typical=80).weights[GREEN, :-1]
+        greenness, ground = (pixels / pixels.mean(axis=1, keepdims=True).clip(1) @ direction for pixels in (plants, soil))
+        low = np.median(ground)
+        plants = plants[greenness >= low + 0.35 * (np.percentile(greenness, 95) - low)]
+    return fit_palette(soil, plants)
+
+
+def _contradicted(shapes: Array, labels: Array, features: Array, file: str) -> Array:
+    """Shapes of different classes on the same ground. Where one is much the smaller, it simply wins."""
+    wide = np.where(shapely.get_dimensions(shapes) < 2, shapely.buffer(shapes, 1), shapes)
+    first, second = shapely.STRtree(wide).query(wide, "intersects")
+    rivals = (first < second) & (labels[first] != labels[second])
+    first, second = first[rivals], second[rivals]
+    larger = np.maximum(shapely.area(wide[first]), shapely.area(wide[second]))
+    same = shapely.area(shapely.intersection(wide[first], wide[second])) > 0.9 * larger
+    if same.any():
+        pairs = [f"{features[a]} with {features[b]}" for a, b in zip(first[same], second[same], strict=True)]
+        warn(f"{file}: left out shapes of different classes on the same ground: {listed(pairs)}")
+    return np.isin(np.arange(len(shapes)), [first[same], second[same]])

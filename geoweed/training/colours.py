@@ -1,0 +1,68 @@
+"""Fitting the palette and the gate: the linear SVMs that come before everything else."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import null_space
+
+from geoweed.classes import ClassInfo
+from geoweed.classify.fit import fit_linear
+from geoweed.errors import GeoweedError
+from geoweed.features.colour import BRIGHT, GREEN, PLANT_GREEN, SOIL_GREEN, Palette, shares
+from geoweed.features.filters import grow, smooth
+from geoweed.jit import Array
+from geoweed.method.vegetation import Gate
+from geoweed.training.scenes import Scene, sample_pixels
+
+_HUE_SPREAD = 16
+_LOST_PERCENT = 3
+"""Of each class, the gate may lose this much. Outlines always take in a little soil."""
+_MOST_SOIL_PERCENT = 15
+
+
+def plant_labels(classes: Sequence[ClassInfo]) -> list[int]:
+    return [label for label, entry in enumerate(classes, 1) if entry.role in ("crop", "weed")]
+
+
+def fit_palette(soil: Array, plants: Array, typical: float = 50) -> Palette:
+    """From (pixels, bands) samples of each. `typical` is the percentile of the plants that stands for a leaf."""
+    ground, leaves = shares(soil), shares(plants)
+    direction = fit_linear(ground, leaves)[:-1]
+    low, high = np.median(ground @ direction), np.percentile(leaves @ direction, typical)
+    if not high - low > 0.01:
+        raise GeoweedError("the plants that the labels mark have the colour of the soil: check that they lie on this image")
+    weights = np.zeros((soil.shape[1], soil.shape[1] + 1))
+    gain = (PLANT_GREEN - SOIL_GREEN) / (high - low)
+    weights[GREEN] = [*direction * gain, SOIL_GREEN - low * gain]
+    hues = null_space(np.stack([direction, np.ones_like(direction)])).T
+    for row, hue in zip(weights[BRIGHT + 1 :], hues, strict=False):
+        values = np.vstack([ground, leaves]) @ hue
+        gain = _HUE_SPREAD / max(values.std(), 0.02)
+        row[:] = [*hue * gain, 128 - values.mean() * gain]
+    usual = np.median(ground, axis=0) @ weights[:, :-1].T + weights[:, -1]
+    usual[BRIGHT] = np.median(soil.mean(axis=1))
+    return Palette(weights.astype(np.float32), np.rint(usual).clip(0, 255).astype(np.uint8))
+
+
+def palette_of(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Palette:
+    """From scenes of bands."""
+    bands = [np.stack([smooth(band, 1) for band in scene.planes]) for scene in scenes]
+    return fit_palette(sample_pixels(scenes, bands, [1]), sample_pixels(scenes, bands, plant_labels(classes)))
+
+
+def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Gate:
+    """From scenes of colours."""
+    blurred = [[smooth(plane, 1, 2) for plane in scene.planes] for scene in scenes]
+    planes = [np.stack([*own, grow(own[GREEN], 1, 1)]) for own in blurred]
+    soil, *others = (sample_pixels(scenes, planes, [label]) for label in range(1, len(classes) + 1))
+    lowest = [np.percentile(others[label - 2][:, -1], _LOST_PERCENT) for label in plant_labels(classes) if len(others[label - 2])]
+    # Plants that stand well clear of the soil must not set a bar that a paler flight would miss.
+    greenness = max(min(*lowest, SOIL_GREEN + 0.3 * (PLANT_GREEN - SOIL_GREEN)), np.percentile(soil[:, -1], 100 - _MOST_SOIL_PERCENT))
+    svms = []
+    for samples in others:
+        missed = samples[samples[:, -1] <= greenness, :-1]
+        if len(missed) > 0.2 * len(samples):
+            svm = fit_linear(soil[:, :-1], missed)
+            bar = np.percentile(missed @ svm[:-1], _LOST_PERCENT)
+            svms.append([*svm[:-1], -max(bar - 0.1, np.percentile(soil[:, :-1] @ svm[:-1], 100 - _MOST_SOIL_PERCENT))])
+    return Gate(int(greenness), np.array(svms, np.float32).reshape(-1, soil.shape[1]))

@@ -1,0 +1,51 @@
+"""Scoring a result against known truth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from geoweed import accuracy, storage
+from geoweed.classes import ClassInfo, implied_role, role_table, split_names
+from geoweed.errors import GeoweedError
+from geoweed.imagery.rasters import open_raster
+from geoweed.products.cells import count_cells
+from geoweed.products.result import Result, open_result
+from geoweed.training.labels import RasterLabels, raster_names
+
+WEEDY_M2 = 4e-4
+"""A cell is weedy from 4 cm² of weed."""
+_SIDE_PX = 2048
+
+
+def evaluate(result: storage.Location | Result, truth: storage.Location, class_names: str | Sequence[str] = ()) -> dict[str, Any]:
+    """IoU by class and by role, the confusion matrix, and recall and precision on the result's cells, in percent.
+
+    `truth` is a raster of codes on any grid. Without `class_names`, its codes are taken to be the result's own.
+    Only pixels that are both labelled and mapped count.
+    """
+    result = open_result(result)
+    grid, cell, classes = result.grid, tuple(result.summary["cell_px"]), list(result.classes)
+    names = split_names(class_names) if class_names else raster_names(truth) or [entry.name for entry in classes]
+    for name in names:
+        if name not in [entry.name for entry in classes]:
+            if not (role := implied_role(name)):
+                raise GeoweedError(f"the truth's class {name!r} is not in the result, which has {', '.join(entry.name for entry in result.classes)}")
+            classes.append(ClassInfo(len(classes) + 1, name, role, "#000000"))
+    code_of = {entry.name: entry.code for entry in classes}
+    recode, is_weed = np.array([0, *(code_of[name] for name in names)], np.uint8), role_table(classes, "weed").view(np.uint8)
+    matrix, weed_px = np.zeros((len(classes) + 1,) * 2, np.int64), np.zeros((2, *result.cell_grid.window.shape), np.uint32)
+    for window, codes in RasterLabels(storage.absolute(truth), tuple(names)).windows(grid, grid, _SIDE_PX):
+        with open_raster(result.file("classes.tif")) as dataset:
+            found = dataset.read(1, window=window.spans) * (codes > 0)
+        known = recode[codes] * (found > 0)
+        matrix += accuracy.confusion(known, found, len(matrix))
+        for counts, plane in zip(weed_px, (known, found), strict=True):
+            counts[window.coarsened(*cell).slices] += count_cells(is_weed[plane], window, cell, 1)[1]
+    if not matrix[1:].any():
+        raise GeoweedError(f"no label in {storage.redact(truth)} lies on the mapped ground: check that it is the same field")
+    weedy, marked = weed_px >= 0.998 * WEEDY_M2 / grid.pixel_size_m**2
+    return accuracy.scores(matrix[1:, 1:], classes) | {
+        "cell_recall": accuracy.percent((weedy & marked).sum(), weedy.sum()),
+        "cell_precision": accuracy.percent((weedy & marked).sum(), marked.sum()),
+    }

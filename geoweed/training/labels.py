@@ -1,0 +1,188 @@
+"""Label files: rasters on any grid, vector shapes, and tables of scouted points."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from rasterio.vrt import WarpedVRT
+
+from geoweed import storage, vectors
+from geoweed.classes import tidy
+from geoweed.errors import GeoweedError, warn
+from geoweed.imagery.grid import Grid, Window
+from geoweed.imagery.rasters import CLASS_NAMES_TAG, open_raster
+from geoweed.jit import Array
+from geoweed.tables import column_key, parse_number, read_table
+
+_RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".vrt", ".img", ".jp2")
+_LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude"), ("lat", "latitude")
+_X, _Y = (*_LONGITUDE, "x", "east", "easting"), (*_LATITUDE, "y", "north", "northing")
+
+
+@dataclass(frozen=True)
+class RasterLabels:
+    """Codes that count from 1 in the order of `names`, taken as exact. Zero and nodata are unlabelled."""
+
+    location: str
+    names: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return storage.redact(self.location)
+
+    def windows(self, image: Grid, grid: Grid, side: int) -> Iterator[tuple[Window, Array]]:
+        """The labels in each square of a grid that has any."""
+        with open_raster(self.location) as dataset:
+            own = self._grid(dataset, image)
+        x, y = own.corners().T
+        rows, columns = grid.row_column(*vectors.reproject_xy(x, y, own.crs, grid.crs))
+        if np.isfinite([rows, columns]).all():
+            covered = Window(int(rows.min()), int(columns.min()), math.ceil(rows.max()), math.ceil(columns.max()))
+            for window in covered.grown(2).overlap(grid.window).tiles(side):
+                if not window.empty and (codes := self.read(image, grid, window)).any():
+                    yield window, codes
+
+    def _grid(self, dataset: object, image: Grid) -> Grid:
+        own = Grid.of(dataset)
+        if not own.transform.is_identity:
+            return own
+        if own.window != image.window:
+            raise GeoweedError(f"{self.name} has no georeference, and is not the size of its image")
+        return image
+
+    def read(self, image: Grid, grid: Grid, window: Window) -> Array:
+        """A window of `grid`. A raster with no georeference lies pixel for pixel on `image`."""
+        with open_raster(self.location) as dataset:
+            own = self._grid(dataset, image)
+            if dataset.count > 2:
+                raise GeoweedError(f"{self.name} has {dataset.count} bands: labels are one band of codes")
+            if own.window == grid.window and own.transform == grid.transform:
+                codes = dataset.read(1, window=window.spans)
+            else:
+                crs = own.crs or grid.crs or "EPSG:3857"
+                with WarpedVRT(dataset, src_crs=crs, **grid.cut(window).profile() | {"crs": grid.crs or crs}) as warped:
+                    codes = warped.read(1)
+            if dataset.nodata or codes.dtype.kind == "f":
+                codes[(codes == dataset.nodata) | np.isnan(codes)] = 0
+        if codes.max() > len(self.names) or codes.min() < 0 or (codes.dtype.kind == "f" and (codes % 1).any()):
+            raise GeoweedError(
+                f"{self.name} has values from {codes.min():g} to {codes.max():g}, but the class "
+                f"names cover the codes 1 to {len(self.names)} ({', '.join(self.names)}): correct --class-names"
+            )
+        return np.asarray(codes, np.uint8)
+
+
+@dataclass(frozen=True)
+class DrawnLabels:
+    """Polygons, lines and points, taken as loosely as people draw them."""
+
+    location: str
+    shapes: Array
+    classes: Array
+    features: Array
+    """What to call each shape in a message."""
+    crs: str | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.classes))
+
+    @property
+    def name(self) -> str:
+        return self.location
+
+    def in_pixels(self, grid: Grid) -> Array:
+        """The shapes as (column, row) on a grid."""
+        return np.asarray(grid.in_pixels(vectors.reproject(self.shapes, self.crs, grid.crs)))
+
+
+Labels = RasterLabels | DrawnLabels
+
+
+def read_labels(location: storage.Location, class_names: Sequence[str], class_column: str) -> Labels:
+    address, suffix = storage.absolute(location), "." + storage.name_of(location).lower().rpartition(".")[2]
+    if suffix in _RASTER_SUFFIXES:
+        if not (names := class_names or raster_names(address)):
+            raise GeoweedError(f"{storage.redact(location)} holds codes: name them with --class-names, as in soil,crop,weed")
+        return RasterLabels(address, tuple(names))
+    read = _read_points if suffix in (".csv", ".tsv", ".txt") else _read_shapes
+    return _tidied(storage.redact(location), *read(address, class_column), class_names)
+
+
+def raster_names(location: storage.Location) -> list[str]:
+    """The class names that geoweed's own rasters carry."""
+    with open_raster(location) as dataset:
+        return list(json.loads(dataset.tags().get(CLASS_NAMES_TAG, "[]")))
+
+
+def _read_shapes(location: str, class_column: str) -> tuple[list[tuple[str, object, object]], str | None]:
+    layers = [layer for layer in vectors.read_layers(location) if any(shape is not None for shape in layer.shapes)]
+    column = class_column.strip().lower()
+    if location.lower().endswith((".kml", ".kmz")) and not any(column in layer.columns for layer in layers):
+        column = "name"
+    labelled = [layer for layer in layers if column in layer.columns]
+    if layers and not labelled:
+        raise GeoweedError(
+            f"{storage.redact(location)} has no column {class_column!r}, only {', '.join(layers[0].columns) or 'shapes'}: "
+            "name the one that holds the classes with --class-column"
+        )
+    crs = labelled[0].crs if labelled else None
+    return [
+        (f"feature {number}" + (f" of layer {layer.name}" if len(labelled) > 1 else ""), shape, name)
+        for layer in labelled
+        for number, shape, name in zip(
+            layer.ids, vectors.reproject(layer.shapes, layer.crs, crs), layer.columns[column], strict=True
+        )
+    ], crs
+
+
+def _read_points(location: str, class_column: str) -> tuple[list[tuple[str, object, object]], str | None]:
+    column = column_key(class_column)
+    rows = read_table(
+        location,
+        lambda keys: column in keys and all(set(keys) & set(axis) for axis in (_X, _Y)),
+        f"the columns lon and lat (or x and y), and {class_column!r} (or another, named by --class-column)",
+    )
+    if not rows:
+        return [], None
+    axes = [next(key for key in axis if key in rows[0].cells) for axis in (_X, _Y)]
+    points = np.empty((len(rows), 2))
+    for point, row in zip(points, rows, strict=True):
+        for index, key in enumerate(axes):
+            try:
+                point[index] = parse_number(row.cells[key])
+            except ValueError as error:
+                raise GeoweedError(f"{storage.redact(location)}, line {row.line}: {key} is {row.cells[key]!r}, and {error}") from None
+    in_degrees = axes[0] in _LONGITUDE or (np.abs(points) <= (180, 90)).all()
+    features = [(f"line {row.line}", shapely.Point(point), row.cells[column]) for row, point in zip(rows, points, strict=True)]
+    return features, vectors.WGS84 if in_degrees else None
+
+
+def _tidied(
+    file: str, features: list[tuple[str, object, object]], crs: str | None, class_names: Sequence[str]
+) -> DrawnLabels:
+    kept, empty, unnamed = [], [], []
+    for feature, shape, value in features:
+        name = "" if value is None or value != value else tidy(value).removesuffix(".0")
+        if name.isdigit() and 0 < int(name) <= len(class_names):
+            name = class_names[int(name) - 1]
+        if shape is None or shapely.is_empty(shape) or not np.isfinite(shapely.bounds(shape)).all():
+            empty.append(feature)
+        elif not name:
+            unnamed.append(feature)
+        else:
+            kept += [(part, name, feature) for part in shapely.get_parts(shapely.get_parts(vectors.repaired(shape)))]
+    if not kept:
+        raise GeoweedError(f"{file} has no labels: " + ("no shape has a class" if unnamed else "it holds no shapes"))
+    for skipped, lack in ((empty, "shape"), (unnamed, "class")):
+        if skipped:
+            warn(f"{file}: left out {listed(skipped)}, with no {lack}")
+    shapes, classes, called = (np.array(column, object) for column in zip(*kept, strict=True))
+    return DrawnLabels(file, shapes, classes, called, crs)
+
+
+def listed(features: Sequence[str]) -> str:
+    return ", ".join(features[:5]) + (f" and {len(features) - 5} more" if len(features) > 5 else "")

@@ -1,0 +1,192 @@
+"""Fitting the pipeline's stages in turn, each on what the stages before it give."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from geoweed.classes import ClassInfo
+from geoweed.classify.fit import Recipe, calibrated, calibration, fit_svm
+from geoweed.classify.svm import Svm, softmax
+from geoweed.errors import GeoweedError
+from geoweed.jit import Array
+from geoweed.method import doubt
+from geoweed.method.describe import Description
+from geoweed.method.pipeline import Pipeline
+from geoweed.method.refine import refinement_features
+from geoweed.method.vegetation import Vegetation, candidate_features, find_vegetation
+from geoweed.segment.markov import merge
+from geoweed.segment.runs import START, STOP
+from geoweed.training.colours import fit_gate, palette_of
+from geoweed.training.scenes import Folds, Scene, altered, weedier
+
+PLANTS = Recipe(dimensions=6, landmarks=16, steps=2000, noise=0.02, whiten=True, batch=512)
+FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=1500, noise=0.3, decay=0.05)
+SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
+REFINEMENT = Recipe(dimensions=6, landmarks=16, steps=1500, noise=0.02, whiten=True, batch=512)
+
+COPIES = ((1.25, False, 1), (0.8, False, 0), (1.5, False, 1), (1.01, True, 0))
+SEED = 0
+"""The zoom of each altered copy, and whether it is softened."""
+_COPY_BUDGET_PX = 60e6
+_MEMBERS = 3
+_PIXELS_PER_CLASS = 100_000
+_MOST_REGIONS = 250_000
+BALANCE = 0.5
+FAR = 1
+
+
+def SPREAD(n):
+    s = np.ones(n, np.float32)
+    if n > 100:
+        s[-7 - 37 - 1 : -7] = FAR
+    return s
+
+
+def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
+    """From labelled scenes of bands."""
+    palette = palette_of(scenes, classes)
+    originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
+    gate = fit_gate(originals, classes)
+    scenes = [*originals, *_copies(originals, classes)]
+
+    kind = np.array([0, 0, *(1 if entry.role == "crop" else 2 for entry in classes[1:])])
+    labelled = (
+        (table[:-2], strip.of(scene.labels)[strip.at])
+        for scene in scenes
+        for strip, table in candidate_features(scene.planes, scene.valid, gate, palette.soil)
+    )
+    plants = _fit_pixels(labelled, kind, PLANTS)
+
+    found = [find_vegetation(scene.planes, scene.valid, gate, palette.soil, plants) for scene in scenes]
+    regions = [Description(vegetation) for vegetation in found]
+    first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes))
+
+    labelled = (
+        (table, strip.of(scene.labels)[strip.at])
+        for scene, vegetation, own, probability in zip(scenes, found, regions, probabilities, strict=True)
+        for strip, table in refinement_features(
+            scene.planes, scene.valid, vegetation, merge(own.graph, probability, own.area),
+            (vegetation.plant > 0) & (scene.labels > 0),
+        )
+    )  # fmt: skip
+    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT)
+    return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
+
+
+def _copies(scenes: Sequence[Scene], classes) -> Iterator[Scene]:
+    """Few labels get every copy. Many have variety of their own, and take the copies in turn."""
+    rng = np.random.default_rng(SEED)
+    count = int(np.clip(_COPY_BUDGET_PX // sum(scene.valid.size for scene in scenes), 1, len(COPIES)))
+    for number, scene in enumerate(scenes):
+        for copy in range(count):
+            zoom, soften, crowd = COPIES[(number * count + copy) % len(COPIES)]
+            is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
+            yield altered(weedier(scene, is_weed, rng) if crowd else scene, zoom, soften, rng)
+
+
+def _balanced(targets: Array, weights: Array) -> Array:
+    """Rare classes are drawn more often, so that they are learnt. Calibration then restores the true odds."""
+    return np.asarray(weights * ((targets @ weights + 1) ** -BALANCE @ targets))
+
+
+def _fit_pixels(labelled: Iterable[tuple[Array, Array]], target_of_label: Array, recipe: Recipe) -> Svm:
+    tables, labels = [], []
+    for table, label in labelled:
+        known = np.flatnonzero(label)
+        # Neighbouring pixels say much the same.
+        known = known[:: 3 if len(known) > 1000 else 1]
+        tables.append(table[:, known])
+        labels.append(label[known])
+    if not sum(map(len, labels)):
+        raise GeoweedError("no labelled pixel looks like a plant: check that the labels lie on this image")
+    target = target_of_label[np.concatenate(labels)]
+    thinning = np.maximum(np.bincount(target) / _PIXELS_PER_CLASS, 1)[target]
+    kept = np.random.default_rng(0).random(len(target)) * thinning < 1
+    samples, weights = np.hstack(tables)[:, kept], thinning[kept]
+    targets = np.eye(target_of_label.max() + 1)[:, target[kept]]
+    svm = fit_svm(samples, targets, _balanced(targets, weights), recipe)
+    return calibrated(svm, calibration(svm.scores(samples), targets, weights))
+
+
+def _fit_regions(
+    scenes: Sequence[Scene], found: Sequence[Vegetation], regions: Sequence[Description], classes: int
+) -> tuple[tuple[Svm, ...], tuple[Svm, ...], list[Array]]:
+    """Both passes, and each scene's probabilities from members that never saw its ground."""
+    folds = Folds.deal(scenes, _MEMBERS)
+    fold = [folds.at(scene, *own.centre.T) for scene, own in zip(scenes, regions, strict=True)]
+    labelled = [_labelled_area(*parts, classes) for parts in zip(scenes, found, strict=True)]
+    step = sum(np.count_nonzero(area.any(axis=0)) for area in labelled) // _MOST_REGIONS + 1
+    taught = [np.flatnonzero(area.any(axis=0))[::step] for area in labelled]
+    area, taught_fold = (
+        np.hstack([own[..., wanted] for own, wanted in zip(values, taught, strict=True)]) for values in (labelled, fold)
+    )
+
+    def fit_pass(features: list[Array], recipe: Recipe) -> tuple[tuple[Svm, ...], list[Array]]:
+        samples = np.hstack([own[:, wanted] for own, wanted in zip(features, taught, strict=True)])
+        members = _fit_members(samples, area, taught_fold, recipe)
+        probabilities = [_unseen_scores(members, *parts) for parts in zip(features, fold, strict=True)]
+        for scores in probabilities:
+            softmax(scores)
+        return members, probabilities
+
+    first_pass, guesses = fit_pass([own.features(np.arange(len(own))) for own in regions], FIRST_PASS)
+    second_pass, probabilities = fit_pass(
+        [own.neighbours(guess, np.arange(len(own))) for own, guess in zip(regions, guesses, strict=True)], SECOND_PASS
+    )
+    return first_pass, second_pass, probabilities
+
+
+def _labelled_area(scene: Scene, vegetation: Vegetation, classes: int) -> Array:
+    """(classes, regions): how much of each region has each label, counting the pixels most like a plant most."""
+    inside, count = vegetation.plant > 0, len(vegetation.appearance)
+    region = vegetation.region.repeat(vegetation.runs[:, STOP] - vegetation.runs[:, START])
+    weight = vegetation.plant[inside] / (255 * scene.zoom**2)
+    sums = np.bincount(scene.labels[inside].astype(int) * count + region, weight, (classes + 1) * count)
+    return sums.reshape(classes + 1, count)[1:]
+
+
+def _fit_members(samples: Array, area: Array, fold: Array, recipe: Recipe) -> tuple[Svm, ...]:
+    weights = area.sum(axis=0)
+    targets = area / weights
+    drawn = _balanced(targets, weights)
+    # The trace of weight keeps a member going when one fold holds all the labels.
+    members = [fit_svm(samples, targets, drawn * ((fold != k) + 1e-9), recipe, k, SPREAD(len(samples))) for k in range(_MEMBERS)]
+    matrix = calibration(_unseen_scores(members, samples, fold), targets, weights)
+    return tuple(calibrated(svm, matrix) for svm in members)
+
+
+def _unseen_scores(members: Sequence[Svm], samples: Array, fold: Array) -> Array:
+    scores = np.empty((len(members[0].weights), len(fold)), np.float32)
+    for k, svm in enumerate(members):
+        scores[:, fold == k] = svm.scores(samples[:, fold == k])
+    return scores
+
+
+def _fit_familiar(scenes: Sequence[Scene], regions: Sequence[Description]) -> doubt.Familiar:
+    looks, mass = np.vstack([own.look for own in regions]), np.concatenate([own.mass for own in regions])
+    mean, spread = np.average(looks, 0, mass), np.sqrt(np.diag(np.cov(looks.T, aweights=mass, ddof=0))) + 1e-3
+    variances, axes = np.linalg.eigh(np.cov(((looks - mean) / spread).T, aweights=mass, ddof=0))
+    projection = (axes / np.sqrt((variances + 0.1) * 4 * len(mean))).T / spread
+    plants = Svm(
+        np.column_stack([projection, -projection @ mean]).astype(np.float32),
+        np.zeros((1, len(mean)), np.float32),
+        np.eye(1, len(mean) + 2, dtype=np.float32),
+    )
+    measures = []
+    for scene, own in zip(scenes, regions, strict=True):
+        if scene.zoom == 1:
+            brightness, sharpness = doubt.light_and_focus(scene.planes, scene.valid)
+            measures.append(np.reshape([brightness, sharpness, doubt.likeness(plants, own, brightness.shape)], (3, -1)))
+    brightness, sharpness, likeness = (row[np.isfinite(row)] for row in np.hstack(measures))
+
+    def percentile(values: Array, percent: float, otherwise: float) -> float:
+        return float(np.percentile(values, percent)) if len(values) else otherwise
+
+    return doubt.Familiar(
+        darkest=0.72 * percentile(brightness, 1, 0),
+        brightest=1.4 * percentile(brightness, 99, 255),
+        least_sharpness=0.55 * percentile(sharpness, 1, 0),
+        plants=plants,
+        least_likeness=min(percentile(likeness, 1, 1), 0.75) ** 3,
+    )

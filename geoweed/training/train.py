@@ -1,0 +1,117 @@
+"""Training a model from images and label files."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from geoweed import accuracy, storage
+from geoweed.classes import ClassInfo, assign_roles, implied_role, split_names, tidy, with_role
+from geoweed.errors import GeoweedError
+from geoweed.imagery.mosaic import Image, Mosaic
+from geoweed.imagery.view import View, band_levels
+from geoweed.method.prediction import Method
+from geoweed.model import Model
+from geoweed.training.collect import LabelledImage, collect_scenes
+from geoweed.training.labels import Labels, RasterLabels, read_labels
+from geoweed.training.scenes import Folds, Scene
+from geoweed.training.stages import fit_pipeline
+
+FINEST_PIXEL_M = 0.001
+"""Finer images are shrunk by a whole factor, so that a region's context spans plants and not one leaf."""
+_HELD_OUT_FOLDS = 4
+
+Fit = Callable[[Sequence[Scene], Sequence[ClassInfo]], Method]
+
+
+def train(
+    images: Image | Sequence[Image],
+    labels: storage.Location | Sequence[storage.Location],
+    *,
+    class_names: str | Sequence[str] = (),
+    class_column: str = "class",
+    roles: Mapping[str, str] | None = None,
+    bands: str | Sequence[str] | None = None,
+    pixel_size_m: float | None = None,
+    crs: str | None = None,
+    check: bool = True,
+) -> Model:
+    """Train on one or several mosaics.
+
+    With as many label files as mosaics, they pair up in order. Otherwise each applies wherever it lies.
+
+    Args:
+        class_names: The names of a label raster's codes, from 1.
+        class_column: The column of a vector file or table that holds the class.
+        roles: `soil`, `crop`, `weed` or `protect`, for each class whose name does not imply its role.
+        check: Fit a second time without a quarter of the labelled ground, and score on that for `Model.accuracy`.
+    """
+    mosaics = [Mosaic.open(image, bands, pixel_size_m, crs) for image in _listed(images)]
+    names = split_names(class_names) if class_names else []
+    if len(set(names)) < len(names) or "" in names:
+        raise GeoweedError(f"--class-names has an empty or repeated name: {', '.join(names)}")
+    files = [read_labels(location, names, class_column) for location in _listed(labels)]
+    classes = _classes(files, names, roles or {})
+    model, views = untrained(mosaics, classes)
+    paired = len(files) == len(views)
+    scenes = collect_scenes(
+        [LabelledImage(view, [files[number]] if paired else files, classes) for number, view in enumerate(views)]
+    )
+    return fitted(model, scenes, fit_pipeline, check)
+
+
+def _listed(one_or_more: Any) -> list[Any]:
+    return list(one_or_more) if isinstance(one_or_more, list | tuple) else [one_or_more]
+
+
+def _classes(files: Sequence[Labels], declared: list[str], roles: Mapping[str, str]) -> tuple[ClassInfo, ...]:
+    names = list(dict.fromkeys([*declared, *(name for file in files for name in file.names)]))
+    known = {tidy(name): role for name, role in roles.items()}
+    if not any((known.get(name) or implied_role(name)) == "soil" for name in names):
+        names.append("soil")  # The ground beside the plants that are drawn stands in for it.
+    classes = assign_roles(names, roles, keep_order=bool(declared) or isinstance(files[0], RasterLabels))
+    if not with_role(classes, "weed"):
+        raise GeoweedError(f"the labels have no weed class, only {', '.join(names)}: label some weeds, or name one with --weed")
+    return classes
+
+
+def untrained(mosaics: Sequence[Mosaic], classes: tuple[ClassInfo, ...]) -> tuple[Model, list[View]]:
+    """A model with all but its method, and each mosaic as it will see them."""
+    bands = tuple(band for band in mosaics[0].bands if all(band in mosaic.bands for mosaic in mosaics))
+    for mosaic in mosaics:
+        mosaic.require(bands if len(bands) >= 3 else mosaics[0].bands)
+    exposures = [mosaic.exposure(bands) for mosaic in mosaics]
+    own_m = float(np.median([mosaic.grid.pixel_size_m for mosaic in mosaics]))
+    pixel_m = float(f"{own_m * max(math.floor(FINEST_PIXEL_M / own_m), 1):.4g}")
+    model = Model(classes, bands, band_levels(mosaics[0], bands, exposures[0]), pixel_m, None)  # type: ignore[arg-type]
+    return model, [model.view(mosaic, exposure) for mosaic, exposure in zip(mosaics, exposures, strict=True)]
+
+
+def fitted(model: Model, scenes: Sequence[Scene], fit: Fit, check: bool) -> Model:
+    for label, entry in enumerate(model.classes, 1):
+        if not any((scene.labels == label).any() for scene in scenes):
+            raise GeoweedError(f"the class {entry.name!r} has no labels on the imaged ground: label some, or leave it out")
+    # The products are small, so threads inside BLAS only get in each other's way.
+    with threadpool_limits(1), ThreadPoolExecutor(1) as pool:
+        scores = pool.submit(_held_out_scores, scenes, model.classes, fit) if check else None
+        method = fit(scenes, model.classes)
+        return replace(model, method=method, accuracy=scores.result() if scores else None)
+
+
+def _held_out_scores(scenes: Sequence[Scene], classes: Sequence[ClassInfo], fit: Fit) -> dict[str, Any] | None:
+    folds = Folds.deal(scenes, _HELD_OUT_FOLDS)
+    held = [folds.plane(scene) == _HELD_OUT_FOLDS - 1 for scene in scenes]
+    rest = [replace(scene, labels=scene.labels * ~mask) for scene, mask in zip(scenes, held, strict=True)]
+    if not all(any((scene.labels == label + 1).any() for scene in rest) for label in range(len(classes))):
+        return None
+    method = fit(rest, classes)
+    numbered = [replace(entry, code=label) for label, entry in enumerate(classes, 1)]
+    matrix = np.zeros((len(classes) + 1,) * 2, np.int64)
+    for scene, mask in zip(scenes, held, strict=True):
+        found = method.predict(method.planes(scene.planes, scene.valid), scene.valid, scene.window, numbered, 1.0)
+        matrix += accuracy.confusion(scene.labels[mask], found.classes[mask], len(matrix))
+    return accuracy.scores(matrix[1:, 1:], classes) if matrix[1:].any() else None
