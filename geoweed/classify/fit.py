@@ -30,7 +30,7 @@ class Recipe:
     rate: float = 0.01
 
 
-def fit_svm(samples: Array, targets: Array, weights: Array, recipe: Recipe, seed: int = 0, spread=1) -> Svm:
+def fit_svm(samples: Array, targets: Array, weights: Array, recipe: Recipe, seed: int = 0) -> Svm:
     """Fit (features, n) samples to (classes, n) targets, which are shares that add up to 1."""
     rng = np.random.default_rng(seed)
     draws = rng.choice(len(weights), (recipe.steps, recipe.batch), p=weights / weights.sum(dtype=np.float64))
@@ -48,7 +48,7 @@ def fit_svm(samples: Array, targets: Array, weights: Array, recipe: Recipe, seed
     noise = recipe.noise * rng.standard_normal((16 * recipe.batch, x.shape[1]), np.float32)
     for step, rows in enumerate(draws):
         offset = rng.integers(len(noise) - recipe.batch)
-        batch = x[rows] + noise[offset : offset + recipe.batch] * spread
+        batch = x[rows] + noise[offset : offset + recipe.batch]
         gradients = _gradients(batch, wanted[rows], *parameters)
         optimiser.step(gradients, recipe.rate * min(1, (step + 1) / 30, 1.5 * (1 - step / recipe.steps)), recipe.decay)
     projection = scaling @ parameters[0]

@@ -71,7 +71,7 @@ def _store(values: Array, valid: Array, fill: int, out: Array) -> None:
         out[x] = level if valid[x] else fill
 
 
-def local_means(planes: Array, mask: Array, typical: Array, radii: tuple[int, ...], with_cover: bool = False) -> Array:
+def local_means(planes: Array, mask: Array, typical: Array, radii: tuple[int, ...]) -> Array:
     """Each plane's mean where the mask holds, round each block: (n, block rows, block columns) uint8.
 
     `radii` are in blocks. Where the mask is scarce, as soil is under a closed canopy, a mean tends to `typical`.
@@ -83,8 +83,6 @@ def local_means(planes: Array, mask: Array, typical: Array, radii: tuple[int, ..
     for radius in radii:
         near = window_sums(sums, radius)
         grids += list((near[:-1] + prior * typical[:, None, None].astype(np.int32)) // (near[-1] + prior))
-        if with_cover:
-            grids.append(255 * np.sqrt(near[-1]) / (BLOCK_PX * (2 * radius + 1)))
     return np.array(grids).astype(np.uint8)
 
 

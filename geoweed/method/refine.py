@@ -10,14 +10,13 @@ from geoweed.jit import Array
 from geoweed.method.vegetation import Strip, Vegetation, strips
 from geoweed.segment.runs import ROW, paint
 
-ZERO = []
 REACH_PX = 8
 _LEVEL_BLOCKS = (3, 10)
 LEVEL_REACH_PX = (max(_LEVEL_BLOCKS) + 1) * BLOCK_PX
 
 
 def feature_count(classes: int) -> int:
-    return 9 + 2 * (classes - 1) + 4 * len(_LEVEL_BLOCKS)
+    return 9 + 2 * (classes - 1) + 2 * len(_LEVEL_BLOCKS)
 
 
 def refinement_features(
@@ -29,11 +28,10 @@ def refinement_features(
     green = colours[GREEN : GREEN + 1]
     surroundings = np.concatenate(
         [
-            local_means(green, vegetation.plant > 128, np.array([PLANT_GREEN]), _LEVEL_BLOCKS, with_cover=True),
-            local_means(green, valid > vegetation.plant, np.array([SOIL_GREEN]), _LEVEL_BLOCKS, with_cover=True),
+            local_means(green, vegetation.plant > 128, np.array([PLANT_GREEN]), _LEVEL_BLOCKS),
+            local_means(green, valid > vegetation.plant, np.array([SOIL_GREEN]), _LEVEL_BLOCKS),
         ]
     )
-    surroundings[ZERO] = 0
     for strip in strips(chosen, BLOCK_PX):
         plant, crop = vegetation.plant[strip.rows], vegetation.crop[strip.rows]
         part = slice(*np.searchsorted(vegetation.runs[:, ROW], [strip.rows.start, strip.rows.stop]))

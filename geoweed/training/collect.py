@@ -110,7 +110,7 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
         scenes.append(Scene(bands, valid, image.exact_labels(window), (number, window.top, window.left)))
         cores.append((image, window, core))
     if any(len(image.drawn[1]) for image in images):
-        _add_drawn(scenes, [(window, *image.shapes_in(window)) for image, window, _ in cores], images[0].classes)
+        _add_drawn(scenes, [(window, *image.shapes_in(window)) for image, window, _ in cores], images[0].classes, images[0].view.pixel_m)
     for scene, (_, window, core) in zip(scenes, cores, strict=True):
         kept = np.zeros_like(scene.valid)
         kept[core.within(window).slices] = True
@@ -131,14 +131,14 @@ def _within_budget(squares: list[tuple[int, Window, Array]]) -> list[tuple[int, 
     return [entry for entry, taken in zip(squares, chosen, strict=True) if taken]
 
 
-def _add_drawn(scenes: list[Scene], drawn: list[tuple[Window, Array, Array]], classes: Sequence[ClassInfo]) -> None:
+def _add_drawn(scenes: list[Scene], drawn: list[tuple[Window, Array, Array]], classes: Sequence[ClassInfo], pixel_m: float) -> None:
     rough = [
         replace(scene, labels=scene.valid * (np.maximum(scene.labels, outlines.burn(shapes, labels, window)) if len(shapes) else scene.labels))
         for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True)
     ]
     palette = _rough_palette(rough, classes)
     for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True):
-        meant = outlines.interpret(palette.colours(scene.planes, scene.valid), window, shapes, labels, classes)
+        meant = outlines.interpret(palette.colours(scene.planes, scene.valid), window, shapes, labels, classes, pixel_m)
         np.copyto(scene.labels, meant, where=(meant > 1) | (scene.labels == 0))
 
 

@@ -21,13 +21,12 @@ from geoweed.jit import Array
 
 REACH_PX = 64
 """How far from a click its plant may reach."""
-_AIM_PX, _SPOT_PX, _RING_PX = 4, 10, 8
-_EDGE = 0.3
-"""A plant ends this far up from the greenness of the soil to its own."""
+_AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 8, 3
+_FAINT, _EDGE, _LEAF = 0.22, 0.38, 0.7
+"""Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
-_CAREFUL = 0.8
-_BLUR = (1, 2)
-_GROW = 0
+_WHOLE_M, _CLOSE_M = 0.12, 0.04
+_BLUR = (1, 1)
 _EIGHT = np.ones((3, 3), bool)
 
 
@@ -40,7 +39,7 @@ def burn(shapes: Array, values: Any, window: Window) -> Array:
     return np.asarray(rasterio.features.rasterize(pairs, window.shape, transform=transform, dtype="uint8"))
 
 
-def interpret(colours: Array, window: Window, shapes: Array, labels: Array, classes: Sequence[ClassInfo]) -> Array:
+def interpret(colours: Array, window: Window, shapes: Array, labels: Array, classes: Sequence[ClassInfo], pixel_m: float) -> Array:
     """A plane of labels for a window, from shapes in pixel coordinates. Label 1 is the ground."""
     green = smooth(colours[GREEN], *_BLUR)
     out, beside = np.zeros(window.shape, np.uint8), np.zeros(window.shape, bool)
@@ -56,7 +55,7 @@ def interpret(colours: Array, window: Window, shapes: Array, labels: Array, clas
         if not inside.any():
             continue
         if classes[label - 1].role in ("crop", "weed"):
-            meant, bare = _plant(green[part], inside, is_area)
+            meant, bare = _plant(green[part], inside, is_area, pixel_m)
             beside[part] |= bare
         else:
             meant = inside if is_area else _grown(inside, _SPOT_PX - _AIM_PX)
@@ -69,28 +68,29 @@ def interpret(colours: Array, window: Window, shapes: Array, labels: Array, clas
     return out
 
 
-def _plant(green: Array, inside: Array, is_area: bool) -> tuple[Array, Array]:
+def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[Array, Array]:
     """The plant that a shape means, and the bare ground beside it."""
     soil = min(float(np.percentile(green, 25)), SOIL_GREEN + 16)
     peak = float(np.percentile(green[inside], 97))
     if peak - soil < 12:
         return inside, np.zeros_like(inside)
-    leaves = green > soil + max(_EDGE * (peak - soil), 8)
-    if _GROW:
-        leaves = _grown(leaves, _GROW)
+    level = (green - soil) / (peak - soil)
+    faint, leaves = level > _FAINT, level > _EDGE
+    if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
+        return inside, (_grown(inside, _RING_PX) & ~faint) | (_grown(inside, _RIM_PX) & (level < _LEAF))
     patch, count = ndimage.label(leaves, _EIGHT)
     within = np.bincount(patch[inside], minlength=count + 1) * (np.arange(count + 1) > 0)
-    if not is_area:
-        plant = (within > 0)[patch] & _grown(inside, REACH_PX - _RING_PX - _AIM_PX)
-        return plant, _grown(plant, _RING_PX) & ~leaves
-    if _grown(leaves, 2)[inside].mean() >= _CAREFUL and leaves[_grown(inside, 1) & ~inside].mean() > 0.02:
-        touched = _grown(inside, _RING_PX)
-        return inside, touched & ~((green > (soil + peak) / 2) | (leaves & (within == 0)[patch]))
-    # A neighbour that only pokes into a loose outline is not meant.
-    mostly_inside = within > 0.5 * np.bincount(patch.ravel())
-    mostly_inside[np.argmax(within)] = True
-    plant = mostly_inside[patch] & inside
-    return plant, (inside | _grown(plant, _RING_PX)) & ~leaves
+    if is_area:
+        # A neighbour that only pokes into a loose outline is not meant.
+        meant = within > 0.5 * np.bincount(patch.ravel())
+        meant[np.argmax(within)] = True
+        plant = meant[patch] & inside
+    else:
+        plant = (within > 0)[patch]
+        # Where plants run into each other, a click speaks only for what is close to it.
+        if (plant & ~_grown(inside, min(_WHOLE_M / pixel_m, REACH_PX - _RING_PX - _AIM_PX))).any():
+            plant &= _grown(inside, min(_CLOSE_M / pixel_m, REACH_PX / 2))
+    return plant, (inside | _grown(plant, _RING_PX)) & ~leaves & (~faint | _grown(plant, _RIM_PX))
 
 
 def _grown(mask: Array, radius: int) -> Array:

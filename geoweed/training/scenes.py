@@ -1,14 +1,11 @@
 """Labelled windows of the training images, their altered copies, and folds that keep neighbours together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from geoweed.features.colour import BRIGHT, GREEN, SOIL_GREEN
-from geoweed.features.filters import grow
 from geoweed.imagery.grid import Window
-from geoweed.imagery.resample import Scale
 from geoweed.jit import Array
 
 _LEAST_BLOCKS = 9
@@ -34,43 +31,6 @@ class Scene:
         image, top, left = self.origin
         row, column = ((at / self.zoom + start).astype(np.int64) // side for at, start in ((rows, top), (columns, left)))
         return np.asarray(image << 48 | row << 24 | column)
-
-
-def altered(scene: Scene, zoom: float, soften: bool, rng: np.random.Generator) -> Scene:
-    """A scene's colours as another flight might show them: at another height, in other light, less sharp."""
-    scale, whole = Scale(1 / zoom, 1 / zoom), scene.window
-    window = scale.working(whole)
-    if soften:
-        half = Scale(2, 2).working(whole)
-        planes = Scale(0.5 / zoom, 0.5 / zoom).smoothly(Scale(2, 2).smoothly(scene.planes, whole, half), half, window)
-    else:
-        planes = scale.smoothly(scene.planes, whole, window)
-    level = np.arange(256)
-    tables = [level + rng.normal(0, CAST) for _ in planes]
-    tables[GREEN] = (level - SOIL_GREEN) * rng.uniform(1 - CONTRAST, 1 + CONTRAST) + SOIL_GREEN + rng.normal(0, CAST)
-    tables[BRIGHT] = level * rng.uniform(1 - GAIN, 1 + GAIN)
-    planes = np.stack([np.rint(table).clip(0, 255).astype(np.uint8)[plane] for table, plane in zip(tables, planes, strict=True)])
-    valid, labels = (scale.to_working(plane, whole, window) for plane in (scene.valid, scene.labels))
-    return replace(scene, planes=planes, valid=valid, labels=labels, zoom=zoom)
-
-
-def weedier(scene: Scene, is_weed: Array, rng: np.random.Generator) -> Scene:
-    """Paste the scene's weeds onto its own labelled soil, so that they crowd each other and touch the crop."""
-    planes, labels = scene.planes.copy(), scene.labels.copy()
-    weeds = is_weed[scene.labels].view(np.uint8)
-    rows, columns = np.nonzero(grow(weeds, 1).view(bool) & (is_weed[scene.labels] | (scene.labels == 1)))
-    for _ in range(PASTES):
-        to = tuple((at + rng.integers(-SHIFT, SHIFT)) % side for at, side in zip((rows, columns), labels.shape, strict=True))
-        free = (labels[to] <= 1) & scene.valid[to] & ((labels[to] == 1) | (planes[GREEN][to] < SOIL_GREEN + 20))
-        source, target = (rows[free], columns[free]), (to[0][free], to[1][free])
-        planes[(..., *target)], labels[target] = scene.planes[(..., *source)], scene.labels[source]
-    return replace(scene, planes=planes, labels=labels)
-
-
-PASTES, SHIFT = 3, 100
-
-
-CAST, CONTRAST, GAIN = 5, 0.1, 0.1
 
 
 @dataclass(frozen=True)

@@ -17,30 +17,19 @@ from geoweed.method.refine import refinement_features
 from geoweed.method.vegetation import Vegetation, candidate_features, find_vegetation
 from geoweed.segment.markov import merge
 from geoweed.segment.runs import START, STOP
+from geoweed.training.augment import altered_copies
 from geoweed.training.colours import fit_gate, palette_of
-from geoweed.training.scenes import Folds, Scene, altered, weedier
+from geoweed.training.scenes import Folds, Scene
 
 PLANTS = Recipe(dimensions=6, landmarks=16, steps=2000, noise=0.02, whiten=True, batch=512)
 FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=1500, noise=0.3, decay=0.05)
 SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
 REFINEMENT = Recipe(dimensions=6, landmarks=16, steps=1500, noise=0.02, whiten=True, batch=512)
 
-COPIES = ((1.25, False, 1), (0.8, False, 0), (1.5, False, 1), (1.01, True, 0))
-SEED = 0
-"""The zoom of each altered copy, and whether it is softened."""
-_COPY_BUDGET_PX = 60e6
 _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
 BALANCE = 0.5
-FAR = 1
-
-
-def SPREAD(n):
-    s = np.ones(n, np.float32)
-    if n > 100:
-        s[-7 - 37 - 1 : -7] = FAR
-    return s
 
 
 def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
@@ -48,7 +37,7 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
     palette = palette_of(scenes, classes)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
     gate = fit_gate(originals, classes)
-    scenes = [*originals, *_copies(originals, classes)]
+    scenes = [*originals, *altered_copies(originals, classes)]
 
     kind = np.array([0, 0, *(1 if entry.role == "crop" else 2 for entry in classes[1:])])
     labelled = (
@@ -72,17 +61,6 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
     )  # fmt: skip
     refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT)
     return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
-
-
-def _copies(scenes: Sequence[Scene], classes) -> Iterator[Scene]:
-    """Few labels get every copy. Many have variety of their own, and take the copies in turn."""
-    rng = np.random.default_rng(SEED)
-    count = int(np.clip(_COPY_BUDGET_PX // sum(scene.valid.size for scene in scenes), 1, len(COPIES)))
-    for number, scene in enumerate(scenes):
-        for copy in range(count):
-            zoom, soften, crowd = COPIES[(number * count + copy) % len(COPIES)]
-            is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
-            yield altered(weedier(scene, is_weed, rng) if crowd else scene, zoom, soften, rng)
 
 
 def _balanced(targets: Array, weights: Array) -> Array:
@@ -151,7 +129,7 @@ def _fit_members(samples: Array, area: Array, fold: Array, recipe: Recipe) -> tu
     targets = area / weights
     drawn = _balanced(targets, weights)
     # The trace of weight keeps a member going when one fold holds all the labels.
-    members = [fit_svm(samples, targets, drawn * ((fold != k) + 1e-9), recipe, k, SPREAD(len(samples))) for k in range(_MEMBERS)]
+    members = [fit_svm(samples, targets, drawn * ((fold != k) + 1e-9), recipe, seed=k) for k in range(_MEMBERS)]
     matrix = calibration(_unseen_scores(members, samples, fold), targets, weights)
     return tuple(calibrated(svm, matrix) for svm in members)
 

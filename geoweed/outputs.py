@@ -1,0 +1,86 @@
+"""Writing a set of files into a folder that may hold the user's own.
+
+A hidden list keeps the checksum of each file that geoweed wrote. Only a file that still matches is ever replaced.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from geoweed import storage
+from geoweed.errors import GeoweedError
+
+_LIST = ".geoweed-files.json"
+_SOLE_USE = ("taskdata/",)
+"""Folders that a terminal reads as a whole, so that no two sets of files can share one."""
+
+
+class Delivery:
+    """Files are written under `folder`, in named groups, and go out together or not at all."""
+
+    def __init__(self, out: storage.Location, folder: Path, overwrite: bool) -> None:
+        self.out, self.folder, self._overwrite = storage.absolute(out), folder, overwrite
+        if (storage.info(self.out) or {}).get("type") == "file":
+            raise GeoweedError(f"{storage.redact(out)} is a file: name a folder")
+        listed = f"{self.out}/{_LIST}"
+        self._before: dict[str, Any] = json.loads(storage.read(listed)) if storage.exists(listed) else {}
+        self._groups: dict[str, str] = {}
+
+    def claim(self, group: str) -> list[str]:
+        """Put the files written since the last claim into a group."""
+        names = [name for name in storage.files_under(self.folder) if name not in self._groups]
+        self._groups |= dict.fromkeys(names, group)
+        return names
+
+    def check(self, name: str) -> None:
+        """Raise unless this file is absent, or is geoweed's own, unchanged, and may be replaced."""
+        location = f"{self.out}/{name}"
+        if not storage.exists(location):
+            return
+        if not self.is_untouched(name):
+            raise GeoweedError(f"{storage.redact(location)} was edited, or is not geoweed's, so it is never replaced: move it, or name another folder")
+        if not self._overwrite:
+            raise GeoweedError(f"{storage.redact(location)} already exists: pass --overwrite to replace it")
+
+    def is_untouched(self, name: str) -> bool:
+        location, known = f"{self.out}/{name}", self._before.get(name, {}).get("sha256", [])
+        # An open QGIS keeps its edits in this file for a while.
+        pending = (storage.info(f"{location}-wal") or {}).get("size", 0)
+        return bool(known) and not pending and hashlib.sha256(storage.read(location)).hexdigest() in known
+
+    def send(self, replaces_all: bool) -> None:
+        """Old files of the same groups, or of all, are removed: a stale machine file must not outlive its plan."""
+        groups = set(self._groups.values())
+        stale = [name for name, entry in self._before.items() if name not in self._groups and (replaces_all or entry["group"] in groups)]
+        shared = [prefix for prefix in _SOLE_USE if any(name.lower().startswith(prefix) for name in self._groups)]
+        neighbours = [name for name in storage.files_under(self.out, depth=2) if name.lower().startswith(tuple(shared))] if shared else []
+        for name in (*neighbours, *self._groups, *stale):
+            self.check(name)
+        written: dict[str, Any] = {name: {"group": group, "sha256": [_sha256(self.folder / name)]} for name, group in self._groups.items()}
+        # Both checksums are listed while the files change, so that a run that is cut off can be repeated.
+        during = {name: entry | {"sha256": entry["sha256"] + self._before.get(name, {}).get("sha256", [])} for name, entry in written.items()}
+        self._list(self._before | during)
+        for name in stale:
+            storage.remove(f"{self.out}/{name}")
+        storage.copy_all({f"{self.out}/{name}": self.folder / name for name in written})
+        self._list({name: entry for name, entry in self._before.items() if name not in stale} | written)
+
+    def _list(self, entries: Mapping[str, object]) -> None:
+        storage.write(f"{self.out}/{_LIST}", json.dumps(entries, indent=1))
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def delivery(out: storage.Location, overwrite: bool, replaces_all: bool = False) -> Iterator[Delivery]:
+    with storage.scratch() as folder:
+        files = Delivery(out, folder, overwrite)
+        with storage.explained("write", folder):
+            yield files
+        files.send(replaces_all)

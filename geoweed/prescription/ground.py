@@ -1,0 +1,121 @@
+"""The field as a sprayer must see it: its edge, what is barred, what is unknown, and where its weeds are."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+from scipy import ndimage
+
+from geoweed import vectors
+from geoweed.errors import GeoweedError, warn
+from geoweed.fields import Outline
+from geoweed.imagery.grid import Grid
+from geoweed.jit import Array
+from geoweed.prescription import burn, frame
+from geoweed.prescription.plan import BLOCK_CELLS, Field, holes_of
+from geoweed.prescription.settings import SpraySettings
+from geoweed.prescription.weeds import Weeds
+from geoweed.products.result import Result
+
+_JUDGED_FROM = 0.75
+"""A cell is known if this much of it was imaged and not doubtful."""
+
+
+@dataclass(frozen=True)
+class Ground:
+    """Masks are on the machine's grid."""
+
+    field: Field
+    grid: Grid
+    inside: Array
+    allowed: Array
+    unknown: Array
+    weeds: Weeds
+
+    @property
+    def unknown_share(self) -> float:
+        return float(np.count_nonzero(self.unknown & self.allowed) / max(np.count_nonzero(self.inside), 1))
+
+    @classmethod
+    def of(cls, result: Result, field: Field, grid: Grid, settings: SpraySettings) -> "Ground":
+        polygons = vectors.polygons_of(field.boundary)
+        inside = burn.touched(polygons, np.ones(len(polygons)), grid, grid.crs, 1e-4) > 0
+        allowed = inside & (burn.at_centres(field.exclusions, np.ones(len(field.exclusions)), grid, grid.crs) == 0)
+        imaged = result.read_cells("imaged_fraction")
+        judged = np.rint(255 * imaged * (1 - np.nan_to_num(result.read_cells("doubtful_fraction")))).astype(np.uint8)
+        seen = frame.regridded(judged, result.cell_grid, grid, "average", 0, tuple(settings.shift_m))
+        # On the field's edge, the part of a cell that lies outside is rightly not imaged.
+        reach = math.ceil(result.cell_grid.pixel_size_m / settings.cell_m) + 1
+        whole = ndimage.minimum_filter(inside, 2 * reach + 1, mode="constant")
+        unknown = inside & (seen < 255 * _JUDGED_FROM) & whole
+        unknown = inside & ((seen == 0) | (ndimage.maximum_filter(unknown, 2 * reach + 1) & (seen < 255 * _JUDGED_FROM)))
+        return cls(field, grid, inside, allowed, unknown, Weeds.of(result, grid, settings, inside))
+
+
+def lay_out(
+    result: Result, settings: SpraySettings, boundary: Outline | None, exclusions: Sequence[Outline], line: Outline | None
+) -> tuple[Field, Grid]:
+    crs = frame.metric_crs(result.grid)
+    corners = np.column_stack(vectors.reproject_xy(*result.grid.corners().T, result.grid.crs, crs)) + settings.shift_m
+    boundary = boundary or result.boundary
+    edge = boundary.to(crs) if boundary else shapely.Polygon(corners)
+    if not (edge & shapely.Polygon(corners)).area:
+        raise GeoweedError("the boundary misses the mapped field: check that it is the right field, and its CRS")
+    points = shapely.get_coordinates(edge.convex_hull)
+    # Facing true north, the cells are those of a grid in degrees, and terminals' grids need no resampling.
+    bearing, anchor = frame.true_north(crs, points.mean(axis=0)) + (settings.heading_deg or 0), corners[0]
+    if line is not None:
+        ends = shapely.get_coordinates(line.to(crs))
+        if len(ends) < 2:
+            raise GeoweedError("the AB line has no length near this field")
+        bearing, anchor = math.degrees(math.atan2(*(ends[-1] - ends[0]))), ends[0]
+    grid = frame.machine_grid(points, crs, settings.cell_m, bearing, anchor)
+    if boundary is None:
+        edge = _footprint(result, grid, settings) & edge
+
+    barred = [("excluded", _set_back(outline.to(crs), settings.setback_m, edge)) for outline in exclusions]
+    if settings.setback_m:
+        barred.append(("setback", holes_of(edge).buffer(settings.setback_m * 1.005)))
+    if settings.boundary_setback_m:
+        barred.append(("setback", edge - edge.buffer(-settings.boundary_setback_m * 1.005)))
+    for role in ("protect", "crop") if settings.non_selective else ("protect",):
+        if result.summary["areas_m2"][role] > 0:
+            barred.append((role, _cells_with(result, f"{role}_cover", grid, settings)))
+    polygons = [vectors.polygons_of(shapes) for _, shapes in barred]
+    kinds = np.repeat(np.array([kind for kind, _ in barred], object), [len(own) for own in polygons])
+    edge = shapely.multipolygons(vectors.polygons_of(edge))
+    return Field(boundary.name if boundary else "", edge, boundary is not None, np.concatenate([np.empty(0, object), *polygons]), kinds), grid
+
+
+def _set_back(shape: Any, setback_m: float, edge: Any) -> Any:
+    if not setback_m and (shapely.get_dimensions(shapely.get_parts(shape)) < 2).any():
+        raise GeoweedError("an exclusion has lines or points, which cover no ground: give them a width with --setback METRES")
+    near = shape & edge.envelope.buffer(setback_m + 100)
+    if near.is_empty:
+        warn("an exclusion lies nowhere near the field, and excludes nothing: check that it is the right file, and its CRS")
+    # The corners of a buffer are chords, which fall a little short of the distance.
+    return near.buffer(setback_m * 1.005) if setback_m else near
+
+
+def _footprint(result: Result, grid: Grid, settings: SpraySettings) -> Any:
+    """The imaged cells. Gaps among them are unknown ground, and so part of the field."""
+    imaged = (result.read_cells("imaged_fraction") > 0).view(np.uint8)
+    if imaged.all():
+        return grid.on_ground(grid.window.box)
+    cells = ndimage.binary_fill_holes(frame.regridded(imaged, result.cell_grid, grid, "max", 0, tuple(settings.shift_m)))
+    return shapely.union_all(burn.outlines(cells, grid, grid.window, cells)[0])
+
+
+def _cells_with(result: Result, layer: str, grid: Grid, settings: SpraySettings) -> Array:
+    """Polygons round every cell that may hold any of a class, given the position error."""
+    present = (result.read_cells(layer) > 0).view(np.uint8)
+    cells = frame.regridded(present, result.cell_grid, grid, "max", 0, tuple(settings.shift_m))
+    cells = grown(cells, settings.error_m, settings.cell_m)
+    return np.concatenate([burn.outlines(cells, grid, block, cells)[0] for block in grid.window.tiles(BLOCK_CELLS)])
+
+
+def grown(cells: Array, metres: float, cell_m: float) -> Array:
+    return np.asarray(ndimage.maximum_filter(cells, 2 * math.ceil(metres / cell_m - 1e-9) + 1))

@@ -1,0 +1,113 @@
+"""From a result to a prescription, its exports and its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from geoweed import storage
+from geoweed.errors import GeoweedError, warn
+from geoweed.fields import Outline, read_boundary, read_exclusion, read_line
+from geoweed.outputs import delivery
+from geoweed.prescription.decide import check_products, make_plan
+from geoweed.prescription.export import Export, write_exports
+from geoweed.prescription.ground import Ground, lay_out
+from geoweed.prescription.package import FILE_NAME, write_package
+from geoweed.prescription.plan import Totals, check_fit_for_machines
+from geoweed.prescription.products import Product
+from geoweed.prescription.settings import MACHINE_FORMATS, ExportSettings, SpraySettings, exports_of
+from geoweed.products.result import Result, open_result
+from geoweed.report.page import Outcome, outcome_of, render
+
+REPORT_NAME = "report.html"
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that a prescription is asked to be."""
+
+    products: tuple[Product, ...]
+    settings: SpraySettings
+    exports: tuple[ExportSettings, ...]
+    boundary: Outline | None
+    exclusions: tuple[Outline, ...]
+    line: Outline | None
+
+    @classmethod
+    def of(
+        cls,
+        products: Sequence[Product] = (),
+        boundary: storage.Location | None = None,
+        field: str | None = None,
+        exclude: storage.Location | Sequence[storage.Location] = (),
+        ab_line: storage.Location | None = None,
+        format: str | Sequence[str] = (),
+        **options: Any,
+    ) -> "Order":
+        """Check the keywords of `prescribe`, and read the files that they name."""
+        given = {key: value for key, value in options.items() if value is not None}
+        product, spray, export = (
+            {part.name: given.pop(part.name) for part in fields(kind) if part.name in given}
+            for kind in (Product, SpraySettings, ExportSettings)
+        )
+        if given:
+            raise TypeError(f"prescribe() got an unexpected keyword argument {next(iter(given))!r}")
+        if ab_line is not None and "heading_deg" in spray:
+            raise GeoweedError("give a heading or an AB line, not both")
+        main = [Product(**product)] if not products or set(product) - {"unit", "low_volume"} else []
+        return cls(
+            (*main, *products),
+            SpraySettings(**spray),
+            tuple(exports_of(format, **export)),
+            None if boundary is None else read_boundary(boundary, field),
+            tuple(map(read_exclusion, exclude if isinstance(exclude, list | tuple) else [exclude])),
+            None if ab_line is None else read_line(ab_line, field),
+        )
+
+    @property
+    def is_for_machines(self) -> bool:
+        return any(settings.format in MACHINE_FORMATS for settings in self.exports)
+
+
+@dataclass(frozen=True)
+class Prescription:
+    """What `geoweed.prescribe` wrote."""
+
+    location: str
+    report: str
+    totals: Totals
+    outcome: Outcome
+    exports: tuple[Export, ...]
+    notes: tuple[str, ...]
+
+
+def prescribe(
+    result: storage.Location | Result, out: storage.Location, *, overwrite: bool = False, **options: Any
+) -> Prescription:
+    """Write `prescription.gpkg`, `report.html` and any machine files into a folder.
+
+    Args:
+        options: The fields of `Product`, of which `rate` is the least to give; `products`, a list of more of them;
+            the fields of `SpraySettings`; the files `boundary`, `exclude` and `ab_line`, with `field` to choose
+            among several; and `format`, with the options of `geoweed.export`.
+    """
+    written = fulfil(Order.of(**options), open_result(result), out, overwrite)
+    for note in written.notes:
+        warn(note)
+    return written
+
+
+def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool) -> Prescription:
+    check_products(result, order.products)
+    if order.is_for_machines:
+        check_fit_for_machines(bool(order.boundary or result.boundary), order.settings)
+    with delivery(out, overwrite, replaces_all=True) as files:
+        files.check(FILE_NAME)
+        ground = Ground.of(result, *lay_out(result, order.settings, order.boundary, order.exclusions, order.line), order.settings)
+        plan = make_plan(result, ground, order.products, order.settings)
+        exports = write_exports(plan, order.exports, files)
+        write_package(plan, files.folder / FILE_NAME)
+        outcome = outcome_of(plan, ground)
+        (files.folder / REPORT_NAME).write_text(render(result, ground, plan, outcome, exports), encoding="utf-8")
+        files.claim("prescription")
+    notes = (*plan.notes, *outcome.notes(plan))
+    return Prescription(f"{files.out}/{FILE_NAME}", f"{files.out}/{REPORT_NAME}", plan.totals(), outcome, tuple(exports), notes)

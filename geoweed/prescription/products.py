@@ -1,0 +1,105 @@
+"""What is sprayed, on which weeds, and how much."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from geoweed.classes import split_names
+from geoweed.errors import GeoweedError
+from geoweed.settings import check_choice, check_range
+
+
+class Unit(NamedTuple):
+    name: str
+    amount: str
+    """What totals are in: L or kg."""
+    per_hectare: float
+    """That amount on a hectare, at a rate of 1."""
+
+
+UNITS = (Unit("L/ha", "L", 1.0), Unit("kg/ha", "kg", 1.0), Unit("gal/ac", "L", 3.785411784 / 0.40468564224))
+MOST_PER_HECTARE = 2000
+_DOSE_LIKE_L_HA = 10
+MEASURES = ("cover", "density")
+
+
+def find_unit(text: str) -> Unit:
+    plain = re.sub(r"\s|^us", "", str(text).lower()).replace("acre", "ac").replace("gpa", "gal/ac")
+    for unit in UNITS:
+        if unit.name.lower() == plain:
+            return unit
+    raise GeoweedError(f"{text!r} is not a known unit: use {', '.join(unit.name for unit in UNITS)}")
+
+
+@dataclass(frozen=True)
+class Product:
+    """A tank mix. Rates and the dose are in `unit`."""
+
+    rate: float | None = None
+    """The rate wherever it is applied. With `steps` it is left out."""
+    name: str = "Herbicide"
+    unit: str = "L/ha"
+    dose: float | None = None
+    """The product in that mix, at the highest rate."""
+    species: Sequence[str] = ()
+    """The weed classes that it is for. With none, it is for all that no other product names."""
+    by: str | None = None
+    """`cover` (a share from 0 to 1) or `density` (plants/m²): what `threshold` and `steps` refer to."""
+    threshold: float | None = None
+    """Weeds are left where there is less than this."""
+    steps: Sequence[tuple[float, float]] = ()
+    """Pairs of (from this much weed, this rate). Below the first, nothing is applied."""
+    price: float | None = None
+    """The cost of a hectare at the highest rate."""
+    low_volume: bool = False
+    """Confirms a rate under 10 L/ha."""
+
+    def __post_init__(self) -> None:
+        unit, most = find_unit(self.unit), MOST_PER_HECTARE / find_unit(self.unit).per_hectare
+        object.__setattr__(self, "unit", unit.name)
+        object.__setattr__(self, "species", tuple(split_names(self.species)) if self.species else ())
+        object.__setattr__(self, "steps", tuple(sorted(map(tuple, self.steps))))
+        if (self.rate is None) == (not self.steps) or (self.steps and self.threshold is not None):
+            raise GeoweedError("give either a rate, as in --rate 200, or --steps, which has its own thresholds")
+        if (self.by is None) != (not self.steps and self.threshold is None):
+            raise GeoweedError("--by cover or --by density goes together with --threshold or --steps")
+        if self.by is not None:
+            check_choice("by", self.by, MEASURES)
+        for amount, rate in self.levels:
+            check_range("rate", rate, 0, round(most), unit.name)
+            check_range(*(("a cover threshold", amount, 0, 1, "(5% is 0.05)") if self.by == "cover" else ("threshold", amount, 0, 1e4)))
+        if self.top_rate == 0 and not self.species:
+            raise GeoweedError("a rate of 0 would spray nothing: give the rate of tank mix, as in --rate 200")
+        if self.dose is not None:
+            check_range("dose, the product in the mix,", self.dose, 1e-4, self.top_rate, unit.name)
+        elif unit.amount == "L" and 0 < self.top_rate * unit.per_hectare < _DOSE_LIKE_L_HA and not self.low_volume:
+            raise GeoweedError(
+                f"{self.top_rate:g} {unit.name} looks like a dose of product, but the rate is that of the tank mix. Give "
+                f"both, as in --rate {round(200 / unit.per_hectare)} --dose {self.top_rate:g}, or confirm it with --low-volume"
+            )
+        if self.price is not None:
+            check_range("price", self.price, 0, 1e9)
+
+    @property
+    def levels(self) -> Sequence[tuple[float, float]]:
+        return self.steps or ((self.threshold or 0.0, self.rate or 0.0),)
+
+    @property
+    def top_rate(self) -> float:
+        return max(rate for _, rate in self.levels)
+
+    @property
+    def units(self) -> Unit:
+        return find_unit(self.unit)
+
+
+def species_of_products(products: Sequence[Product], weeds: Sequence[str]) -> list[list[str]]:
+    """Which weed classes each product is for. None may be forgotten."""
+    named = {name for product in products for name in product.species}
+    if unknown := sorted(named - set(weeds)):
+        raise GeoweedError(f"the result has no weed species {unknown[0]!r}. It has {', '.join(weeds)}")
+    rest = [name for name in weeds if name not in named]
+    if rest and all(product.species for product in products):
+        raise GeoweedError(f"no product is for {', '.join(rest)}: add --rate for all other weeds, or a product with rate=0 to leave them")
+    return [list(product.species) or rest for product in products]

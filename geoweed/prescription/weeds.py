@@ -1,0 +1,96 @@
+"""A result's weeds on a machine's grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from geoweed import vectors
+from geoweed.imagery.grid import Grid
+from geoweed.jit import Array
+from geoweed.prescription import burn
+from geoweed.prescription.settings import SpraySettings
+from geoweed.products.plants import BOX_COLUMNS
+from geoweed.products.result import Result
+
+_NEIGHBOURHOOD_M = 1.25
+"""Cover and density are judged over a square of this side. In one nozzle's cell, any weed is 16 plants/m²."""
+_SMALL_M2 = 4e-4
+
+
+@dataclass(frozen=True)
+class Weeds:
+    """Every candidate plant on ground that could be sprayed."""
+
+    grid: Grid
+    cell: tuple[Array, Array]
+    """The row and column under each."""
+    spots: Array
+    """(n, 4) top, left, bottom and right in cells, with the margin and the least length."""
+    probability: Array
+    species: Array
+    area_m2: Array
+    is_sure: Array
+    is_patch: Array
+
+    @classmethod
+    def of(cls, result: Result, grid: Grid, settings: SpraySettings, inside: Array) -> "Weeds":
+        table = result.read_plants(["species", "probability", "doubtful", "patch", "area_m2", "x", "y", *BOX_COLUMNS])
+
+        def placed(x: Array, y: Array) -> tuple[Array, Array]:
+            east, north = vectors.reproject_xy(x, y, result.grid.crs, grid.crs)
+            return grid.row_column(east + settings.shift_m[0], north + settings.shift_m[1])
+
+        top, left, bottom, right = (table[name] for name in BOX_COLUMNS)
+        corners = np.array(placed(*result.grid.xy(np.array([top, top, bottom, bottom]), np.array([left, right, left, right]))))
+        margin = settings.margin_m / settings.cell_m
+        spots = np.column_stack([*corners.min(axis=1) - margin, *corners.max(axis=1) + margin])
+        lacking = np.maximum(settings.min_length_m / settings.cell_m - (spots[:, 2] - spots[:, 0]), 0)
+        spots[:, [0, 2]] += lacking[:, None] * [-0.5, 0.5]
+        rows, columns = (np.floor(at).astype(int) for at in placed(table["x"], table["y"]))
+        # A weed just off the field by the image's word may be on it in truth.
+        near = ndimage.maximum_filter(inside, 2 * int(np.ceil(margin)) + 1)
+        cell = rows.clip(0, grid.height - 1), columns.clip(0, grid.width - 1)
+        kept = near[cell] & (np.maximum(abs(rows - cell[0]), abs(columns - cell[1])) <= np.ceil(margin))
+        values = spots, table["probability"], table["species"], table["area_m2"], ~table["doubtful"].astype(bool), table["patch"].astype(bool)
+        return cls(grid, (cell[0][kept], cell[1][kept]), *(column[kept] for column in values))
+
+    @property
+    def expected(self) -> Array:
+        """How much each counts as a weed. A speck counts for less than a plant."""
+        return np.asarray(self.probability * np.minimum(self.area_m2 / _SMALL_M2, 1))
+
+    def surest(self, share: float) -> Array:
+        """The plants that make up this share of the expected weeds, the likeliest first."""
+        if not len(self.probability):
+            return np.zeros(0, bool)
+        order = np.argsort(-self.probability)
+        running = np.cumsum(self.expected[order])
+        last = min(np.searchsorted(running, share * running[-1]), len(order) - 1)
+        return np.asarray(self.probability >= self.probability[order[last]])
+
+    def pressure(self, chosen: Array, by: str) -> Array:
+        """The cover or the plants/m² of the chosen plants, round each plant."""
+        amount = self.area_m2.copy()
+        if by == "density":
+            # Weeds that have grown together are as many as would fit in their patch.
+            single = self.area_m2[self.is_sure & ~self.is_patch]
+            amount = np.where(self.is_patch, np.maximum(amount / (single.mean() if len(single) else _SMALL_M2), 1), 1)
+        amount *= chosen * np.where(self.is_sure, 1, self.probability)
+        sums = np.zeros(self.grid.window.shape, np.float32)
+        np.add.at(sums, self.cell, amount)
+        side = int(_NEIGHBOURHOOD_M / self.grid.pixel_size_m + 0.01) // 2 * 2 + 1
+        return np.asarray(ndimage.uniform_filter(sums, side, mode="mirror")[self.cell] / self.grid.pixel_size_m**2)
+
+    def covered_share(self, sprayed: Array, counted: Array) -> float:
+        total = self.expected[counted].sum()
+        return float(self.expected[sprayed[self.cell] & counted].sum() / total) if total else 1.0
+
+    def curve(self, allowed: Array, always: Array, field_cells: int) -> tuple[Array, Array]:
+        """Shares of the field sprayed and of the weeds covered, as ever less likely plants are added."""
+        priority = burn.paint_boxes(self.spots, np.rint(self.probability * 250), self.grid.window.shape)
+        priority[always] = 251
+        priority[~allowed] = 0
+        cells = sum(np.bincount(rows.ravel(), minlength=252) for rows in np.array_split(priority, len(priority) // 256 + 1))
+        weeds = np.bincount(priority[self.cell], self.expected, 252)
+        return np.cumsum(np.asarray(cells)[:0:-1]) / max(field_cells, 1), np.cumsum(weeds[:0:-1]) / max(weeds.sum(), 1e-9)
