@@ -11,7 +11,7 @@ from geoweed.fields import read_boundary
 from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.imagery.origins import origin_of, remember
 from geoweed.mapping.flow import FALLOW, ROWS, Request, map_flow
-from geoweed.model import Model, load_model, load_species_model
+from geoweed.model import Model, load_model
 from geoweed.products.result import Result
 from geoweed.scheduling import Progress, run_flow
 from geoweed.settings import MapSettings
@@ -127,7 +127,10 @@ def _run(
     request: Request, out: storage.Location, species: Any, overwrite: bool, workers: int | None, scheduler: Any,
     progress: Progress | None,
 ) -> Result:  # fmt: skip
-    species = None if species is None else load_species_model(species)
+    if species is not None:
+        from geoweed.fewshot.species_model import load_species_model
+
+        species = load_species_model(species)
     request = replace(request, out=storage.absolute(out), species=species, overwrite=overwrite)
     summary = run_flow(map_flow(request), workers, scheduler, progress).summary
     for note in summary["notes"]:

@@ -72,6 +72,12 @@ class Delivery:
         storage.write(f"{self.out}/{_LIST}", json.dumps(entries, indent=1))
 
 
+def is_written(out: str) -> bool:
+    """Whether every file that geoweed last put in a folder is still there."""
+    listed = f"{out}/{_LIST}"
+    return storage.exists(listed) and set(json.loads(storage.read(listed))) <= set(storage.files_under(out))
+
+
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -56,7 +56,7 @@ def open_pool(workers: int | None = None, scheduler: Any = None) -> Iterator[Poo
         check_range("workers", count, 1, 1024)
         threads = ThreadPoolExecutor(count)
         try:
-            yield Pool(lambda task: threads.submit(_attempt, task), lambda: count)
+            yield Pool(lambda task: threads.submit(with_retries, task), lambda: count)
         finally:
             threads.shutdown(cancel_futures=True)
         return
@@ -75,7 +75,7 @@ def open_pool(workers: int | None = None, scheduler: Any = None) -> Iterator[Poo
         return int(known[1] * 1.25) + 2
 
     try:
-        yield Pool(lambda task: client.submit(_attempt, task, pure=False), slots)
+        yield Pool(lambda task: client.submit(with_retries, task, pure=False), slots)
     finally:
         if client is not scheduler:
             client.close()
@@ -85,7 +85,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _attempt(task: Task) -> Any:
+def with_retries(task: Task) -> Any:
     """Every task can be repeated, so a store that is briefly away costs only time."""
     for wait in RETRY_WAITS_S:
         try:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import posixpath
 import re
 import shutil
 import tempfile
@@ -37,6 +38,12 @@ def redact(text: Location) -> str:
     """Drop passwords and signatures from any URLs in the text."""
     text = os.fspath(text)
     return _URL_SECRETS.sub("", text) if is_url(text) else text
+
+
+def joined(folder: str, relative: str) -> str:
+    """With `.` and `..` resolved, in a URL too."""
+    scheme, mark, path = folder.rpartition("://")
+    return scheme + mark + posixpath.normpath(f"{path}/{relative}")
 
 
 def name_of(location: Location) -> str:

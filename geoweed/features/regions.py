@@ -31,9 +31,15 @@ def appearance(runs: Array, region: Array, colours: Array, pixels: Array, column
     _means(first, order, offset, columns, pixels, weights, out)
     _gradients(first, order, runs, colours[GREEN], out[:, len(pixels) :])
     _gradients(first, order, runs, colours[BRIGHT], out[:, len(pixels) + _GRADIENT_FEATURES // 2 :])
-    largest = int(np.bincount(region, np.diff(offset)).max(initial=0))
-    pairs = np.empty((2, largest), np.uint8)
-    _texture(first, order, runs, colours[BRIGHT], pairs, *cooccurrence.workspace(_LEVELS), out[:, -len(_TEXTURE) :])
+    out[:, -len(_TEXTURE) :] = region_texture(runs, region, colours[BRIGHT], _TEXTURE)
+    return out
+
+
+def region_texture(runs: Array, region: Array, plane: Array, wanted: Array) -> Array:
+    """(regions, wanted) co-occurrence features of a uint8 plane, on 32 levels."""
+    area = np.bincount(region, runs[:, STOP] - runs[:, START])
+    pairs, out = np.empty((2, int(area.max(initial=0))), np.uint8), np.empty((len(area), len(wanted)), np.float32)
+    _texture(*grouped(region, len(area)), runs, plane, pairs, *cooccurrence.workspace(_LEVELS), wanted, out)
     return out
 
 
@@ -75,11 +81,11 @@ def _gradients(first: Array, order: Array, runs: Array, plane: Array, out: Array
 
 @kernel
 def _texture(
-    first: Array, order: Array, runs: Array, plane: Array, pairs: Array, counts: Array, gaps: Array, out: Array
+    first: Array, order: Array, runs: Array, plane: Array, pairs: Array, counts: Array, gaps: Array, wanted: Array, out: Array
 ) -> None:
     """Each pixel pairs with the one to its right or the one below, in a chequer pattern."""
     height, width = plane.shape
-    features = np.empty(len(cooccurrence.FEATURES), np.float32)
+    features = np.empty(len(cooccurrence.FEATURES))
     own, other = pairs[0], pairs[1]
     for region in range(len(out)):
         count = 0
@@ -92,8 +98,8 @@ def _texture(
                 other[count] = beside // (256 // _LEVELS)
                 count += 1
         describe_pairs(own, other, count, counts, gaps, False, features)
-        for column in range(len(_TEXTURE)):
-            out[region, column] = features[_TEXTURE[column]]
+        for column in range(len(wanted)):
+            out[region, column] = features[wanted[column]]
 
 
 def moments(runs: Array, pairs: Array, label: Array) -> Array:

@@ -94,7 +94,7 @@ class Mosaic:
             valid &= stored[-1] > 0
         if (declared := border.declared_valid(values, self.source.header.nodata)) is not None:
             valid &= declared
-        if valid.any() and (fill := border.undeclared_border(values)) is not None:
+        if len(bands) > 1 and valid.any() and (fill := border.undeclared_border(values)) is not None:
             valid &= ~fill
         if self.boundary is not None and not self.boundary.contains(outer.box):
             corner = Affine.translation(outer.left, outer.top)

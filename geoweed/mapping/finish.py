@@ -141,7 +141,7 @@ def _write_cells(gathered: Gathered, out: Path, scratch: Path) -> dict[str, Any]
         for name, (long_name, units) in cells.LAYERS.items()
     ]  # fmt: skip
     stores.write_metadata(store, grid, variables, "geoweed weed cover and density", [entry.name for entry in weeds])
-    no_weeds = ClassInfo(len(job.classes) + 1, "no weeds", "soil", "#f1ede4")
+    legend = cells.species_legend(job.classes)
     codes, areas = np.array([entry.code for entry in weeds], np.uint8), np.zeros(len(job.classes) + 1)
     with (
         geotiff.draft(scratch / "density.tif", grid, ["weed_cover", "weed_density"], "float32", np.nan) as density,
@@ -155,11 +155,11 @@ def _write_cells(gathered: Gathered, out: Path, scratch: Path) -> dict[str, Any]
                 storage.write(store / variable.key(window), variable.encode(layers[variable.name]))
             density.write(np.stack([layers["weed_cover"], layers["weed_density"]]), window=window.spans)
             cover = layers["weed_cover"]
-            dominant = np.select([cover > 0, cover == 0], [codes[counts[codes].argmax(axis=0)], np.uint8(no_weeds.code)])
+            dominant = np.select([cover > 0, cover == 0], [codes[counts[codes].argmax(axis=0)], np.uint8(legend[-1].code)])
             species.write(dominant, 1, window=window.spans)
             areas += (counts[:-1] * cell_area).sum(axis=(1, 2)) / pixels
     geotiff.copy_as_cog(scratch / "density.tif", out / "density.tif", "average", level=1)
-    geotiff.write_classes(str(scratch / "species.tif"), out / "species.tif", grid, "dominant weed species", [*weeds, no_weeds])
+    geotiff.write_classes(str(scratch / "species.tif"), out / "species.tif", grid, "dominant weed species", legend)
 
     def area(entries: list[ClassInfo]) -> float:
         return round(float(sum(areas[entry.code] for entry in entries)), 6)

@@ -180,7 +180,7 @@ def _build(run: _Run, job: Job, segments: Array | None) -> tuple[dict[str, str],
         "version": publish.VERSION,
         "geoweed": __version__,
         "fingerprint": fingerprint,
-        "image": {"locations": [storage.redact(name) for name in mosaic.source.locations], "bands": mosaic.names},
+        "image": {"locations": [storage.redact(name) for name in mosaic.source.locations], "bands": mosaic.names, "gains": job.view.gains},
         "model": {"hash": job.model.hash, "bands": job.model.bands, "pixel_m": job.model.pixel_m},
         "settings": {
             "method": request.model if isinstance(request.model, str) else "model",

@@ -13,7 +13,7 @@ from geoweed.jit import Array, kernel
 CERTAIN = 250
 """The stored value of a probability of 1."""
 NO_PROBABILITY = 255
-CANDIDATE = 0.15
+CANDIDATE = 0.04
 """From this probability on, a pixel is part of a plant in `plants.gpkg`, whatever its class."""
 
 ALIGN_PX = 64

@@ -1,7 +1,7 @@
 """From colours to regions: the gate, the vegetation SVM and the split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, components, count_of, find_runs, sector_of, touching
 
 SECTOR_PX = 8
+LEVEL = LOWER = 0
 _STRIP_PX = 192
 _KEPT_FROM = 20
 """The least chance of being a plant, out of 255, that puts a pixel in a region. Low: a lost leaf never returns."""
@@ -84,6 +85,15 @@ def candidate_features(colours: Array, valid: Array, gate: Gate, soil: Array) ->
     """The features of every pixel that passes the gate, with two spare rows."""
     candidates = gate.candidates(colours) & valid
     ground = local_means(colours, valid ^ candidates, soil, (_SOIL_BLOCKS,))
+    if LEVEL:
+        gate = replace(gate, greenness=gate.greenness - LOWER)
+        shift = (soil[:, None, None].astype(np.int16) - ground).repeat(16, 1).repeat(16, 2)[:, : len(valid), : valid.shape[1]]
+        if LEVEL < 3:
+            shift[1] = 0
+        moved = (colours + shift * valid).clip(0, 255).astype(np.uint8)
+        candidates = gate.candidates(moved) & valid
+        if LEVEL > 1:
+            colours = moved
     for strip in strips(candidates, pixels.REACH_PX):
         yield strip, pixels.pixel_features(colours[:, strip.rows], strip.blocks(ground), strip.at, spare_rows=2)
 

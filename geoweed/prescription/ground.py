@@ -14,14 +14,13 @@ from geoweed.errors import GeoweedError, warn
 from geoweed.fields import Outline
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.prescription import burn, frame
+from geoweed.imagery import burn
+from geoweed.prescription import frame
 from geoweed.prescription.plan import BLOCK_CELLS, Field, holes_of
 from geoweed.prescription.settings import SpraySettings
 from geoweed.prescription.weeds import Weeds
+from geoweed.products.cells import JUDGED_FROM
 from geoweed.products.result import Result
-
-_JUDGED_FROM = 0.75
-"""A cell is known if this much of it was imaged and not doubtful."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ class Ground:
         # On the field's edge, the part of a cell that lies outside is rightly not imaged.
         reach = math.ceil(result.cell_grid.pixel_size_m / settings.cell_m) + 1
         whole = ndimage.minimum_filter(inside, 2 * reach + 1, mode="constant")
-        unknown = inside & (seen < 255 * _JUDGED_FROM) & whole
-        unknown = inside & ((seen == 0) | (ndimage.maximum_filter(unknown, 2 * reach + 1) & (seen < 255 * _JUDGED_FROM)))
+        unknown = inside & (seen < 255 * JUDGED_FROM) & whole
+        unknown = inside & ((seen == 0) | (ndimage.maximum_filter(unknown, 2 * reach + 1) & (seen < 255 * JUDGED_FROM)))
         return cls(field, grid, inside, allowed, unknown, Weeds.of(result, grid, settings, inside))
 
 

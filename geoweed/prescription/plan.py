@@ -12,7 +12,7 @@ from geoweed import vectors
 from geoweed.errors import GeoweedError
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.prescription import burn
+from geoweed.imagery import burn
 from geoweed.prescription.products import Product
 from geoweed.prescription.settings import MOST_UNKNOWN, RTK_M, SpraySettings
 

@@ -63,9 +63,15 @@ class Order:
             None if ab_line is None else read_line(ab_line, field),
         )
 
-    @property
-    def is_for_machines(self) -> bool:
-        return any(settings.format in MACHINE_FORMATS for settings in self.exports)
+    def check(self, has_boundary: bool) -> None:
+        """`has_boundary` tells whether the result brings one."""
+        if any(settings.format in MACHINE_FORMATS for settings in self.exports):
+            check_fit_for_machines(has_boundary or self.boundary is not None, self.settings)
+
+    def describe(self) -> str:
+        """Text that changes whenever the order does."""
+        outlines = [outline and (outline.shape.wkb_hex, outline.crs, outline.name) for outline in (self.boundary, self.line, *self.exclusions)]
+        return repr((self.products, self.settings, self.exports, outlines))
 
 
 @dataclass(frozen=True)
@@ -98,8 +104,7 @@ def prescribe(
 
 def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool) -> Prescription:
     check_products(result, order.products)
-    if order.is_for_machines:
-        check_fit_for_machines(bool(order.boundary or result.boundary), order.settings)
+    order.check(has_boundary=result.boundary is not None)
     with delivery(out, overwrite, replaces_all=True) as files:
         files.check(FILE_NAME)
         ground = Ground.of(result, *lay_out(result, order.settings, order.boundary, order.exclusions, order.line), order.settings)

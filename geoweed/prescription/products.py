@@ -94,6 +94,19 @@ class Product:
         return find_unit(self.unit)
 
 
+def parse_share(text: str) -> float:
+    """A number, or a percentage such as `5%`."""
+    return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+
+
+def parse_steps(text: str) -> list[tuple[float, float]]:
+    """From text such as `1%:100,5%:200`."""
+    try:
+        return [(parse_share(amount), float(rate)) for amount, rate in (step.split(":") for step in text.split(","))]
+    except ValueError:
+        raise GeoweedError(f"steps are pairs of AMOUNT:RATE, as in 1%:100,5%:200, not {text!r}") from None
+
+
 def species_of_products(products: Sequence[Product], weeds: Sequence[str]) -> list[list[str]]:
     """Which weed classes each product is for. None may be forgotten."""
     named = {name for product in products for name in product.species}

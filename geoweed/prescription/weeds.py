@@ -8,14 +8,14 @@ from scipy import ndimage
 from geoweed import vectors
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.prescription import burn
+from geoweed.imagery import burn
 from geoweed.prescription.settings import SpraySettings
+from geoweed.products.cells import WEEDY_M2
 from geoweed.products.plants import BOX_COLUMNS
 from geoweed.products.result import Result
 
 _NEIGHBOURHOOD_M = 1.25
 """Cover and density are judged over a square of this side. In one nozzle's cell, any weed is 16 plants/m²."""
-_SMALL_M2 = 4e-4
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Weeds:
     @property
     def expected(self) -> Array:
         """How much each counts as a weed. A speck counts for less than a plant."""
-        return np.asarray(self.probability * np.minimum(self.area_m2 / _SMALL_M2, 1))
+        return np.asarray(self.probability * np.minimum(self.area_m2 / WEEDY_M2, 1))
 
     def surest(self, share: float) -> Array:
         """The plants that make up this share of the expected weeds, the likeliest first."""
@@ -75,7 +75,7 @@ class Weeds:
         if by == "density":
             # Weeds that have grown together are as many as would fit in their patch.
             single = self.area_m2[self.is_sure & ~self.is_patch]
-            amount = np.where(self.is_patch, np.maximum(amount / (single.mean() if len(single) else _SMALL_M2), 1), 1)
+            amount = np.where(self.is_patch, np.maximum(amount / (single.mean() if len(single) else WEEDY_M2), 1), 1)
         amount *= chosen * np.where(self.is_sure, 1, self.probability)
         sums = np.zeros(self.grid.window.shape, np.float32)
         np.add.at(sums, self.cell, amount)

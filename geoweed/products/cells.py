@@ -13,6 +13,11 @@ from geoweed.jit import Array, kernel
 COUNTABLE_PIXEL_M = 0.03
 """In coarser pixels a seedling is a speck or nothing, so plants are not counted."""
 
+WEEDY_M2 = 4e-4
+"""A cell is weedy from 4 cm² of weed."""
+JUDGED_FROM = 0.75
+"""A cell is known ground if this much of it was imaged and is not doubtful."""
+
 LAYERS = {
     "weed_cover": ("weed cover, as a share of the imaged area", "1"),
     "weed_density": ("weed plants per imaged square metre", "m-2"),
@@ -33,6 +38,11 @@ DOUBTFUL = 0
 def cell_pixels(grid: Grid, cell_m: float) -> tuple[int, int]:
     rows, columns = (max(round(cell_m / side), 1) for side in grid.pixel_m)
     return rows, columns
+
+
+def species_legend(classes: Sequence[ClassInfo]) -> list[ClassInfo]:
+    """The codes of `species.tif`. Clean cells have their own, since zero is no data."""
+    return [*with_role(classes, "weed"), ClassInfo(len(classes) + 1, "no weeds", "soil", "#f1ede4")]
 
 
 def count_cells(classes: Array, core: Window, cell: tuple[int, int], codes: int) -> Array:

@@ -28,9 +28,9 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def draft(path: Path, grid: Grid, names: Sequence[str], dtype: str, nodata: float) -> Iterator[Any]:
+def draft(path: Path, grid: Grid, names: Sequence[str], dtype: str, nodata: float, **coding: Any) -> Iterator[Any]:
     """A tiled GeoTIFF to write by windows."""
-    options = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "zstd", "zstd_level": 1, "bigtiff": "if_safer"}
+    options = {"tiled": True, "blockxsize": 512, "blockysize": 512, "bigtiff": "if_safer"} | (coding or {"compress": "zstd", "zstd_level": 1})
     with _writing(path), rasterio.open(
         path, "w", driver="GTiff", count=len(names), dtype=dtype, nodata=nodata, interleave="band", **grid.profile(), **options
     ) as dataset:  # fmt: skip

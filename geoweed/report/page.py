@@ -14,7 +14,8 @@ from geoweed.classes import with_role
 from geoweed.errors import GeoweedError
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.prescription import burn, frame
+from geoweed.imagery import burn
+from geoweed.prescription import frame
 from geoweed.prescription.export import Export
 from geoweed.prescription.ground import Ground, grown, lay_out
 from geoweed.prescription.package import read_package

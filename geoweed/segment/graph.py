@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geoweed.jit import Array, kernel
-from geoweed.segment.runs import grouped
+from geoweed.segment.runs import count_of, grouped
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,16 @@ class Graph:
         neighbour, border = ends[:, ::-1].ravel()[order], pairs[apart, 2].repeat(2)[order]
         size = _merge_repeats(first, neighbour, border, np.full(count, -1))
         return cls(first, neighbour[:size].copy(), border[:size].astype(np.float32))
+
+    @property
+    def owner(self) -> Array:
+        """The region that each edge starts from."""
+        return np.arange(len(self.first) - 1, dtype=np.int32).repeat(np.diff(self.first))
+
+    def merged(self, group: Array) -> "Graph":
+        """The graph of groups of its regions, numbered from 0."""
+        edges = np.column_stack([self.owner, self.neighbour, self.border.astype(np.int32)])
+        return Graph.of(edges[edges[:, 0] < edges[:, 1]], group.astype(np.int32), count_of(group))
 
     def spread(self, values: Array, own_weight: Array, steps: int) -> Array:
         """Average (regions, n) values with those of touching regions, by shared border, `steps` times."""

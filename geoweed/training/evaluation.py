@@ -9,12 +9,10 @@ from geoweed import accuracy, storage
 from geoweed.classes import ClassInfo, implied_role, role_table, split_names
 from geoweed.errors import GeoweedError
 from geoweed.imagery.rasters import open_raster
-from geoweed.products.cells import count_cells
+from geoweed.products.cells import WEEDY_M2, count_cells
 from geoweed.products.result import Result, open_result
 from geoweed.training.labels import RasterLabels, raster_names
 
-WEEDY_M2 = 4e-4
-"""A cell is weedy from 4 cm² of weed."""
 _SIDE_PX = 2048
 
 

@@ -19,9 +19,9 @@ from geoweed.features.filters import smooth
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
 
-REACH_PX = 64
+REACH_PX = 96
 """How far from a click its plant may reach."""
-_AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 8, 3
+_AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 8, 5
 _FAINT, _EDGE, _LEAF = 0.22, 0.38, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)

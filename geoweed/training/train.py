@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from geoweed.method.prediction import Method
 from geoweed.model import Model
 from geoweed.training.collect import LabelledImage, collect_scenes
 from geoweed.training.labels import Labels, RasterLabels, read_labels
+from geoweed.settings import check_choice
+from geoweed.training.patch import FORMS, fit_patch
 from geoweed.training.scenes import Folds, Scene
 from geoweed.training.stages import fit_pipeline
 
@@ -38,6 +41,8 @@ def train(
     bands: str | Sequence[str] | None = None,
     pixel_size_m: float | None = None,
     crs: str | None = None,
+    method: str = "regions",
+    form: str = "soft",
     check: bool = True,
 ) -> Model:
     """Train on one or several mosaics.
@@ -48,8 +53,11 @@ def train(
         class_names: The names of a label raster's codes, from 1.
         class_column: The column of a vector file or table that holds the class.
         roles: `soil`, `crop`, `weed` or `protect`, for each class whose name does not imply its role.
+        method: `regions`, or `patch` for Chapron & Assemat's SVM, whose `form` is `linear`, `rbf` or `soft`.
         check: Fit a second time without a quarter of the labelled ground, and score on that for `Model.accuracy`.
     """
+    check_choice("method", method, ("regions", "patch"))
+    check_choice("form", form, list(FORMS))
     mosaics = [Mosaic.open(image, bands, pixel_size_m, crs) for image in _listed(images)]
     names = split_names(class_names) if class_names else []
     if len(set(names)) < len(names) or "" in names:
@@ -61,7 +69,7 @@ def train(
     scenes = collect_scenes(
         [LabelledImage(view, [files[number]] if paired else files, classes) for number, view in enumerate(views)]
     )
-    return fitted(model, scenes, fit_pipeline, check)
+    return fitted(model, scenes, partial(fit_patch, form=form) if method == "patch" else fit_pipeline, check)
 
 
 def _listed(one_or_more: Any) -> list[Any]:

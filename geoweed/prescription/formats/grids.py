@@ -11,7 +11,8 @@ from geoweed import vectors
 from geoweed.errors import GeoweedError
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.prescription import burn, frame
+from geoweed.imagery import burn
+from geoweed.prescription import frame
 from geoweed.prescription.formats.shapes import DECIMALS
 from geoweed.prescription.plan import Plan, Totals
 

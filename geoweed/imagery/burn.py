@@ -90,11 +90,15 @@ def _paint_boxes(boxes: Array, values: Array, out: Array) -> None:
                 row[x] = max(row[x], values[i])
 
 
-def outlines(labels: Array, grid: Grid, window: Window, mask: Array | None = None) -> tuple[Array, Array]:
-    """Valid polygons on the ground round the cells of equal value in a window, and their values."""
-    part = np.ascontiguousarray(labels[window.slices], np.int32)
+def outlines(labels: Array, grid: Grid, window: Window, mask: Array | None = None, held: Window | None = None) -> tuple[Array, Array]:
+    """Valid polygons on the ground round the cells of equal value in a window, and their values.
+
+    `held` is the part of the grid that the arrays cover, if not all.
+    """
+    cut = window.within(held or grid.window).slices
+    part = np.ascontiguousarray(labels[cut], np.int32)
     corner = Affine.translation(window.left, window.top)
-    found = list(rasterio.features.shapes(part, None if mask is None else np.ascontiguousarray(mask[window.slices]), transform=corner))
+    found = list(rasterio.features.shapes(part, None if mask is None else np.ascontiguousarray(mask[cut]), transform=corner))
     if not found:
         return np.empty(0, object), np.empty(0, int)
     rings = [ring for shape, _ in found for ring in shape["coordinates"]]

@@ -1,0 +1,37 @@
+__version__: str
+
+from .analysis.segment import write_segments as write_segments
+from .analysis.texture import write_texture as write_texture
+from .api import map_to_folder as map_to_folder
+from .api import map_weeds as map_weeds
+from .api import open_mosaic as open_mosaic
+from .api import write_result as write_result
+from .archive.compare import compare as compare
+from .archive.season import run_workflow as run_workflow
+from .archive.timeline import open_season as open_season
+from .classify.estimators import MixedKernelSVC as MixedKernelSVC
+from .classify.estimators import StepwiseDiscriminant as StepwiseDiscriminant
+from .errors import GeoweedError as GeoweedError
+from .errors import GeoweedWarning as GeoweedWarning
+from .features.photo import photo_features as photo_features
+from .features.texture import cooccurrence_features as cooccurrence_features
+from .fewshot.chips import extract_chips as extract_chips
+from .fewshot.learn import evaluate_species as evaluate_species
+from .fewshot.learn import train_species as train_species
+from .fewshot.species_model import SpeciesModel as SpeciesModel
+from .fewshot.species_model import load_species_model as load_species_model
+from .fewshot.tuning import finetune as finetune
+from .model import Model as Model
+from .model import load_model as load_model
+from .prescription.export import export as export
+from .prescription.prescribe import prescribe as prescribe
+from .prescription.products import Product as Product
+from .products.result import Result as Result
+from .products.result import open_result as open_result
+from .report.page import write_report as write_report
+from .segment.relax import segment_array as segment_array
+from .segment.relax import vinet as vinet
+from .training.evaluation import evaluate as evaluate
+from .training.labelling import new_labels as new_labels
+from .training.labelling import suggest_labels as suggest_labels
+from .training.train import train as train

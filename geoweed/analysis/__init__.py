@@ -1,0 +1,1 @@
+"""Texture and unsupervised segmentation of whole rasters."""

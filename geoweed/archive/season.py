@@ -1,0 +1,169 @@
+"""Running a workflow: every flight's flow on one pool, then the catalog and the season page."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+from geoweed import storage
+from geoweed.archive import catalog
+from geoweed.archive.workflow import REGISTER, VERSION, Flight, Workflow, read_workflow
+from geoweed.errors import GeoweedError
+from geoweed.imagery.sources import open_source
+from geoweed.mapping.flow import map_flow
+from geoweed.mapping.job import fingerprint_of
+from geoweed.outputs import is_written
+from geoweed.prescription.prescribe import REPORT_NAME, fulfil
+from geoweed.products import publish
+from geoweed.products.result import Result
+from geoweed.report.html import fill
+from geoweed.report.page import write_report
+from geoweed.scheduling import Flow, Progress, open_pool, run_flows, single, with_retries
+
+PRESCRIPTION_FOLDER = "prescription"
+_ORDER_FILE = ".geoweed-order.json"
+
+
+@dataclass(frozen=True)
+class FlightStatus:
+    folder: str
+    file: str
+    status: str
+    """`mapped`, `prescribed`, `finished` (nothing to do), `skipped` or `failed`. A dry run gives `map` and `prescribe`."""
+    detail: str = ""
+    field: str | None = None
+    date: str | None = None
+    megapixels: float | None = None
+    report: str | None = None
+    summary: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Season:
+    """What `geoweed.run_workflow` did."""
+
+    out: str
+    flights: tuple[FlightStatus, ...]
+    skipped: tuple[tuple[str, str], ...]
+    """Files that the search passed over, and why."""
+
+    @property
+    def failed(self) -> list[FlightStatus]:
+        return [flight for flight in self.flights if flight.status == "failed"]
+
+
+def run_workflow(
+    workflow: storage.Location,
+    *,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+    on_flight: Callable[[FlightStatus], None] | None = None,
+) -> Season:
+    """Map and prescribe every flight of a workflow file that is not done yet.
+
+    A flight that fails does not stop the others, and does not raise: see `Season.failed`.
+    """
+    plan = with_retries(partial(read_workflow, workflow, overwrite))
+    if not dry_run:
+        catalog.check_ours(plan.out)
+        with_retries(partial(storage.write, f"{plan.out}/{REGISTER}", json.dumps({"version": VERSION, "folders": plan.register}, indent=1)))
+    by_folder, ended = {flight.folder: flight for flight in plan.flights}, {}
+    with open_pool(workers, scheduler) as pool:
+        flows = ((flight.folder, single("looking", partial(_foresee, flight)) if dry_run else _flow(flight)) for flight in plan.flights)
+        for folder, outcome in run_flows(flows, pool, progress):
+            ended[folder] = _failure(by_folder[folder], outcome) if isinstance(outcome, Exception) else outcome
+            if on_flight:
+                on_flight(ended[folder])
+    season = Season(plan.out, tuple(ended[flight.folder] for flight in plan.flights), plan.skipped)
+    if not dry_run:
+        with_retries(partial(_write_index, plan, season))
+    return season
+
+
+def _status(flight: Flight, status: str, detail: str = "", **more: Any) -> FlightStatus:
+    return FlightStatus(flight.folder, flight.file, status, detail, flight.field, flight.date, **more)
+
+
+def _failure(flight: Flight, error: Exception) -> FlightStatus:
+    logging.getLogger(__name__).debug("%s failed", flight.file, exc_info=error)
+    return _status(flight, "failed", storage.redact(str(error) if isinstance(error, GeoweedError) else repr(error)))
+
+
+def _flow(flight: Flight) -> Flow:
+    try:
+        mapped = yield from map_flow(flight.request)
+    except GeoweedError:
+        if skipped := (yield from single("checking", partial(_as_elevation, flight))):
+            return skipped
+        raise
+    return (yield from single("prescribing", partial(_complete, flight, mapped.summary, mapped.was_finished)))
+
+
+def _as_elevation(flight: Flight) -> FlightStatus | None:
+    """Elevation rasters with no such word in their names show only once they are opened."""
+    header = open_source(flight.request.image).header
+    single_band = len(header.tags) == 1 and header.dtype != "uint8"
+    return _status(flight, "skipped", "one band: an elevation or index raster") if single_band and flight.was_searched else None
+
+
+def _complete(flight: Flight, summary: dict[str, Any], was_finished: bool) -> FlightStatus:
+    """All that follows the map: the STAC item, and the prescription or else a plain report."""
+    result, notes = Result(flight.request.out, summary), list(summary["notes"])
+    report = f"{PRESCRIPTION_FOLDER}/{REPORT_NAME}" if flight.order else REPORT_NAME
+    catalog.write_item(result, flight, None)
+    is_due = _is_due(flight, summary["fingerprint"])
+    if is_due and flight.order:
+        # Only geoweed's own unedited files give way, and they follow from the workflow alone.
+        notes += fulfil(flight.order, result, result.file(PRESCRIPTION_FOLDER), overwrite=True).notes
+    elif is_due:
+        write_report(result, result.file(report), overwrite=True)
+    storage.write(result.file(_ORDER_FILE), _order_text(flight, summary["fingerprint"]))
+    catalog.write_item(result, flight, report)
+    status = "mapped" if not was_finished else "prescribed" if is_due else "finished"
+    megapixels = result.grid.height * result.grid.width / 1e6
+    return _status(flight, status, " ".join(notes), megapixels=megapixels, report=f"{flight.folder}/{report}", summary=summary)
+
+
+def _order_text(flight: Flight, fingerprint: str) -> str:
+    return json.dumps({"fingerprint": fingerprint_of([fingerprint, flight.order and flight.order.describe()])})
+
+
+def _is_due(flight: Flight, fingerprint: str) -> bool:
+    out = flight.request.out
+    if not storage.exists(f"{out}/{_ORDER_FILE}") or storage.read_text(f"{out}/{_ORDER_FILE}") != _order_text(flight, fingerprint):
+        return True
+    return not (is_written(f"{out}/{PRESCRIPTION_FOLDER}") if flight.order else storage.exists(f"{out}/{REPORT_NAME}"))
+
+
+def _foresee(flight: Flight) -> FlightStatus:
+    request = flight.request
+    if skipped := _as_elevation(flight):
+        return skipped
+    mosaic, fingerprint = request.open()
+    finished = publish.finished_summary(request.out)
+    if finished and finished["fingerprint"] == fingerprint:
+        status = ("prescribe", "mapped, but its prescription or report is due") if _is_due(flight, fingerprint) else ("finished", "nothing has changed")
+    elif finished:
+        status = "map" if request.overwrite else "failed", f"its image, model or settings have changed{'' if request.overwrite else ': it needs --overwrite'}"
+    else:
+        done = len(storage.files_under(f"{publish.staging(request.out, fingerprint)}/tiles/records"))
+        status = "map", f"unfinished, with {done} tiles done" if done else "new"
+    return _status(flight, *status, megapixels=mosaic.grid.height * mosaic.grid.width / 1e6)
+
+
+def _write_index(plan: Workflow, season: Season) -> None:
+    """Flights that have left the workflow keep their place, since their results do."""
+    items = catalog.write_catalog(plan.out, plan.title, list(plan.register.values()))
+    rows = {flight.folder: flight for flight in season.flights}
+    for item in items:
+        if item.id not in rows:
+            report = item.assets.get("report")
+            rows[item.id] = FlightStatus(item.id, "", "finished", "no longer in the workflow", item.properties.get("geoweed:field"))
+            rows[item.id] = replace(rows[item.id], report=report and f"{item.id}/{report.href.removeprefix('./')}")
+    ordered = sorted(rows.values(), key=lambda row: (row.field or "", row.date or "", row.folder))
+    storage.write(f"{plan.out}/index.html", fill("season.html", title=plan.title, flights=list(map(asdict, ordered)), skipped=season.skipped))

@@ -1,0 +1,1 @@
+"""The command line: parsing, printing and exit codes, and no logic of its own."""

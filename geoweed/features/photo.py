@@ -1,0 +1,38 @@
+"""Wang & Lü's (2014) preparation of a photograph, and its texture on hue, saturation and value."""
+
+import numpy as np
+from PIL import Image, ImageFilter
+from scipy import ndimage
+
+from geoweed.features.texture import cooccurrence_features, quantised
+from geoweed.jit import Array
+
+_LEAF = 0.08
+"""The excess green of a leaf, as a share of the pixel's three values, is at least this."""
+
+
+def hsv(rgb: Array) -> Array:
+    """(3, y, x) uint8 from (y, x, 3) uint8."""
+    return np.asarray(Image.fromarray(rgb).convert("HSV")).transpose(2, 0, 1)
+
+
+def excess_green(rgb: Array) -> Array:
+    """2G - R - B, the paper's grey."""
+    return np.asarray(rgb.astype(np.int16) @ np.array([-1, 2, -1], np.int16))
+
+
+def preprocess(rgb: Array) -> tuple[Array, Array]:
+    """Stretch the contrast and take a 3 x 3 median. Returns that picture, and the mask of its leaves."""
+    low, high = float(rgb.min()), float(rgb.max())
+    stretched = ((rgb - low) * (255 / max(high - low, 1))).astype(np.uint8)
+    filtered = np.asarray(Image.fromarray(stretched).filter(ImageFilter.MedianFilter(3)))
+    green = (filtered[..., 1] > 0.92 * filtered[..., 0]) & (excess_green(filtered) > _LEAF * (filtered.sum(axis=2) + 40))
+    leaves = ndimage.binary_opening(green)
+    return filtered, leaves if leaves.sum() >= 50 else np.ones_like(leaves)
+
+
+def photo_features(rgb: Array, levels: int = 64, distances: tuple[int, ...] = (1,)) -> Array:
+    """96 values for each distance: the mean and spread over directions of 16 features, on H, S and V of the leaves."""
+    picture, leaves = preprocess(rgb)
+    tables = [cooccurrence_features(quantised(plane, levels), levels, leaves, distance) for distance in distances for plane in hsv(picture)]
+    return np.nan_to_num(np.array([[table.mean(axis=0), table.std(axis=0)] for table in tables]).ravel())

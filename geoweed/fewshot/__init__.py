@@ -1,0 +1,1 @@
+"""Naming species from a few pictures of each (Argüeso et al. 2020)."""

@@ -1,0 +1,74 @@
+"""An SVM on the features of a few pictures of each species."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from geoweed import model_file, storage
+from geoweed.classify.kernels import mixed_kernel, one_against_rest, squared_distances
+from geoweed.fewshot.describe import Describer
+from geoweed.fewshot.photos import Photo
+from geoweed.jit import Array
+
+_COST, _UNLIKE = 10.0, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class SpeciesModel:
+    """What `geoweed.train_species` returns."""
+
+    describer: Describer
+    names: tuple[str, ...]
+    mean: Array
+    scale: Array
+    examples: Array
+    dual: Array
+    rbf_weight: float
+    degree: int
+    furthest: float
+    """A picture whose squared distance from every example is over this is left unnamed."""
+
+    @classmethod
+    def fit(cls, describer: Describer, features: Array, labels: Array, names: tuple[str, ...], stepwise: bool = False) -> "SpeciesModel":
+        """Embeddings get a linear SVM, and texture the mixed kernel of Wang & Lü (2014)."""
+        from geoweed.classify.estimators import MixedKernelSVC, StepwiseDiscriminant
+
+        mean, is_texture = features.mean(axis=0), describer.features == "texture"
+        spread = features.std(axis=0) if is_texture else np.full_like(mean, features.std(axis=0).mean())
+        scale = np.where(spread > 1e-9, 1 / spread.clip(1e-9), 0)
+        if stepwise:
+            scale *= StepwiseDiscriminant().fit(features, labels).get_support()
+        examples = ((features - mean) * scale)[:, scale > 0]
+        weight, degree = (MixedKernelSVC().fit(examples, labels).weight_, 2) if is_texture else (0.0, 1)
+        dual = one_against_rest(mixed_kernel(examples, examples, weight, degree), labels, len(names), _COST)
+        nearest = np.partition(squared_distances(examples, examples), 1, axis=1)[:, 1]
+        return cls(describer, names, mean, scale, examples, dual, weight, degree, float(_UNLIKE * np.percentile(nearest, 95)))
+
+    def score(self, features: Array) -> tuple[Array, Array]:
+        """(pictures, species) decision values, and which pictures are like some example."""
+        points = ((features - self.mean) * self.scale)[:, self.scale > 0]
+        scores = mixed_kernel(points, self.examples, self.rbf_weight, self.degree) @ self.dual[:, :-1].T + self.dual[:, -1]
+        return scores, squared_distances(points, self.examples).min(axis=1) <= self.furthest
+
+    def predict(self, photos: Sequence[Photo]) -> list[str | None]:
+        """A name for each file or RGB array, or None where it is unlike every example."""
+        scores, known = self.score(self.describer.describe(photos))
+        return [self.names[best] if is_known else None for best, is_known in zip(scores.argmax(axis=1), known, strict=True)]
+
+    @cached_property
+    def hash(self) -> str:
+        return model_file.digest(self)
+
+    def save(self, location: storage.Location, overwrite: bool = False) -> None:
+        model_file.save(self, location, overwrite)
+
+    def check(self) -> bool:
+        fitting = self.dual.shape == (len(self.names), len(self.examples) + 1) and self.examples.shape[1] == (self.scale > 0).sum()
+        return self.describer.check() and bool(fitting)
+
+
+def load_species_model(location: storage.Location | SpeciesModel) -> SpeciesModel:
+    """Read a file that `geoweed chips train` wrote."""
+    return location if isinstance(location, SpeciesModel) else model_file.load(location, SpeciesModel, (Describer,))
