@@ -18,7 +18,6 @@ from geoweed.method.prediction import Method
 from geoweed.method.vegetation import Gate
 
 
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """What `geoweed.train` returns, and `geoweed.map` takes."""

@@ -47,8 +47,14 @@ def digest(model: Any) -> str:
     return hashlib.sha256(b"".join(_members(model).values())).hexdigest()
 
 
-def save(model: Any, location: storage.Location, overwrite: bool) -> None:
+def check_replaceable(location: storage.Location, overwrite: bool) -> None:
     storage.refuse_existing(location, overwrite)
+    if storage.exists(location) and not storage.name_of(location).lower().endswith(".gwm"):
+        raise GeoweedError(f"{storage.redact(location)} is not a .gwm file, so a model never replaces it")
+
+
+def save(model: Any, location: storage.Location, overwrite: bool) -> None:
+    check_replaceable(location, overwrite)
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in _members(model).items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)

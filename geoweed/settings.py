@@ -14,6 +14,11 @@ def check_range(name: str, value: Any, low: float, high: float, unit: str = "") 
         raise GeoweedError(f"{name} must be a number from {low:g} to {high:,g}{unit and ' ' + unit}, not {value!r}")
 
 
+def share(text: str) -> float:
+    """A number, or a percentage such as `5%`."""
+    return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+
+
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
     if value not in choices:
         raise GeoweedError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

@@ -15,10 +15,10 @@ from geoweed import storage, vectors
 from geoweed.analysis.grey import Grey, in_parallel
 from geoweed.features.regions import region_texture
 from geoweed.features.texture import feature_indexes
+from geoweed.imagery.burn import outlines
 from geoweed.imagery.grid import Window
 from geoweed.imagery.mosaic import Image, spread_tiles
 from geoweed.jit import Array
-from geoweed.imagery.burn import outlines
 from geoweed.products import geotiff, stores
 from geoweed.segment.relax import METHODS, noise_of, segment_array
 from geoweed.segment.runs import components

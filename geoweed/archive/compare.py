@@ -13,10 +13,10 @@ from geoweed import storage, vectors
 from geoweed.archive.common_grid import common_grid, resampled
 from geoweed.classes import ClassInfo
 from geoweed.errors import GeoweedError, warn
+from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
 from geoweed.outputs import delivery
-from geoweed.imagery import burn
 from geoweed.prescription.package import read_package
 from geoweed.products import geotiff
 from geoweed.products.cells import JUDGED_FROM, WEEDY_M2

@@ -15,7 +15,7 @@ from geoweed.classify.kernels import mixed_kernel
 from geoweed.jit import Array
 
 
-class StepwiseDiscriminant(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+class StepwiseDiscriminant(SelectorMixin, BaseEstimator):
     """Add the feature that lowers Wilks' lambda most, and drop any that no longer earns its place.
 
     A feature enters above, and leaves below, a partial F of `threshold`.
@@ -60,7 +60,7 @@ def _swept(matrix: Array, k: int) -> Array:
     return np.asarray(out)
 
 
-class MixedKernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class MixedKernelSVC(ClassifierMixin, BaseEstimator):
     """An SVM on `weight * RBF + (1 - weight) * polynomial`, for standardised features.
 
     The RBF's weight is chosen among `weights` by cross-validation, and kept in `weight_`. The paper's is 0.2.

@@ -3,14 +3,12 @@
 None of it depends on the direction of north.
 """
 
-import numpy as np
 
 from geoweed.features.colour import BRIGHT, GREEN, take_blocks
 from geoweed.features.filters import difference, gather, grow, shrink, smooth
 from geoweed.jit import Array
 
 REACH_PX = 16
-MORE = 0
 
 
 def pixel_features(colours: Array, soil: Array, at: Array, spare_rows: int = 0) -> Array:
@@ -26,9 +24,13 @@ def pixel_features(colours: Array, soil: Array, at: Array, spare_rows: int = 0) 
         shrink(green[1], 2),
         smooth(difference(bright[0], bright[1], 8), 1, 2),
         smooth(difference(green[1], green[2], 8), 1, 2),
+        smooth(difference(bright[1], bright[2], 8), 1),
+        smooth(difference(green[2], green[3], 8), 2, 4),
+        shrink(bright[1], 2),
+        grow(bright[1], 2),
+        # A closing: an outline takes in the gaps between leaves.
+        smooth(shrink(grow(greenest, 2), 1, 2, 2), 1),
     ]
-    if MORE:
-        planes += [shrink(bright[1], 2), grow(bright[1], 2), smooth(shrink(grow(green[1], 1, 2, 2), 1, 2, 2), 1), smooth(difference(bright[1], bright[2], 8), 1), smooth(difference(green[2], green[3], 8), 2, 4)]
     for hue in colours[BRIGHT + 1 :]:
         planes += _scales(hue, 1, 2)[1:]
     table = gather(planes, at, len(soil) + spare_rows)
@@ -37,7 +39,7 @@ def pixel_features(colours: Array, soil: Array, at: Array, spare_rows: int = 0) 
 
 
 def feature_count(bands: int) -> int:
-    return 14 + 5 * MORE + 2 * (bands - 2) + bands
+    return 19 + 2 * (bands - 2) + bands
 
 
 def _scales(plane: Array, *steps: int) -> list[Array]:

@@ -21,7 +21,7 @@ _TUNED_BLOCKS = 2
 TUNED_SIZE = 128
 
 
-class Network(torch.nn.Module):  # type: ignore[misc]
+class Network(torch.nn.Module):
     """`name` is `dinov2`, `inception`, or a folder or hub name that transformers can load."""
 
     def __init__(self, name: str, with_head: bool = False) -> None:
@@ -70,8 +70,8 @@ class Network(torch.nn.Module):  # type: ignore[misc]
 
 
 def _transformer(name: str) -> Any:
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     # Other weight files are pickles.
     return transformers.AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
 

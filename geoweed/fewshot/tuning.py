@@ -31,7 +31,7 @@ def finetune(
     """Tune a network's last blocks and a head of 128 dimensions. The file that it writes serves as a `network`."""
     check_choice("loss", loss, LOSSES)
     check_range("epochs", epochs, 0.001, 10_000)
-    storage.refuse_existing(out, overwrite)
+    model_file.check_replaceable(out, overwrite)
     photos, labels, names = labelled_photos(folder)
     rng, name = np.random.default_rng(seed), describer_of("embedding", network).network
     torch.manual_seed(seed)

@@ -43,7 +43,7 @@ def open_raster(location: storage.Location) -> Iterator[Any]:
         raise StorageError(storage.redact(f"cannot read {os.fspath(location)}: {remote.failure}"))
 
 
-class _Remote(FileContainer):  # type: ignore[misc]
+class _Remote(FileContainer):
     """Serves GDAL through fsspec, so that one set of credentials covers images, models and results."""
 
     def __init__(self, url: str) -> None:

@@ -19,7 +19,7 @@ CANDIDATE = 0.04
 ALIGN_PX = 64
 """Every grid inside a method divides this, and every window starts on a multiple of it."""
 
-_FAVOUR = {"soil": 1.0, "crop": 1.15, "weed": 1.6, "protect": 1.6}
+_FAVOUR = {"soil": 1.0, "crop": 1.15, "weed": 1.8, "protect": 1.8}
 """Taking the likeliest class under-maps rare ones, and a missed weed costs more than a false one."""
 
 

@@ -11,13 +11,12 @@ from geoweed.method.vegetation import Strip, Vegetation, strips
 from geoweed.segment.runs import ROW, paint
 
 REACH_PX = 8
-MORE = 0
 _LEVEL_BLOCKS = (3, 10)
 LEVEL_REACH_PX = (max(_LEVEL_BLOCKS) + 1) * BLOCK_PX
 
 
 def feature_count(classes: int) -> int:
-    return 9 + 6 * MORE + 2 * (classes - 1) + 2 * len(_LEVEL_BLOCKS)
+    return 9 + 2 * (classes - 1) + 2 * len(_LEVEL_BLOCKS)
 
 
 def refinement_features(
@@ -41,10 +40,6 @@ def refinement_features(
         wide = smooth(near, 2)
         planes = [plant, near, wide, smooth(wide, 4), crop, smooth(crop, 2), smooth(colours[GREEN, strip.rows], 1)]
         planes += [colours[BRIGHT, strip.rows], smooth((plant > 0) * np.uint8(255), 2, 4)]
-        if MORE:
-            from geoweed.features.filters import grow, shrink
-            bright = smooth(colours[BRIGHT, strip.rows], 1)
-            planes += [colours[GREEN, strip.rows], bright, smooth(bright, 2), smooth(planes[6], 2), grow(near, 1, 2), shrink(grow(near, 1, 2), 1, 2)]
         for level in levels:
             scores = paint(runs, level[vegetation.region[part]], np.zeros_like(plant))
             planes += [scores, smooth(scores, 2, 4)]

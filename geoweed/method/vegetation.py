@@ -1,7 +1,7 @@
 """From colours to regions: the gate, the vegetation SVM and the split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, components, count_of, find_runs, sector_of, touching
 
 SECTOR_PX = 8
-LEVEL = LOWER = 0
 _STRIP_PX = 192
-_KEPT_FROM = 20
+_KEPT_FROM = 12
 """The least chance of being a plant, out of 255, that puts a pixel in a region. Low: a lost leaf never returns."""
 _GATE_REACH_PX, _SOIL_BLOCKS = 5, 2
 REACH_PX = _GATE_REACH_PX + (_SOIL_BLOCKS + 1) * BLOCK_PX + SECTOR_PX
@@ -25,17 +24,33 @@ REACH_PX = _GATE_REACH_PX + (_SOIL_BLOCKS + 1) * BLOCK_PX + SECTOR_PX
 class Gate:
     """Cheap tests that soil fails. Most of a field goes no further."""
 
-    greenness: int
+    contrast: int
+    """How much greener than the soil round it a pixel must be."""
     others: Array
     """(n, colours + 1) float32 linear SVMs, for the classes that are not green."""
 
-    def candidates(self, colours: Array) -> Array:
-        """The pixels that pass, and those just beside them."""
-        fine = smooth(colours[GREEN], 1)
-        passed = (smooth(fine, 2) > self.greenness).view(np.uint8)
+    def candidates(self, colours: Array, valid: Array, soil: Array) -> tuple[Array, Array]:
+        """The pixels that pass and those just beside them, and the colour of the soil round each block."""
+        green = smooth(colours[GREEN], 1, 2)
+        ground = local_means(colours, (green <= int(soil[GREEN]) + self.contrast) & valid, soil, (_SOIL_BLOCKS,))
+        bar = np.minimum(ground[GREEN].astype(int) + self.contrast, 255).astype(np.uint8).repeat(BLOCK_PX, axis=1)
+        _pass_above(green, bar)
         if len(self.others):
-            _pass_linear(np.stack([smooth(plane, 1, 2) for plane in colours]), self.others, passed)
-        return grow(passed, 1, 1).view(bool)
+            for start in range(0, len(green), _STRIP_PX):
+                rows = slice(max(start - 3, 0), start + _STRIP_PX + 3)
+                blurred = np.stack([smooth(plane[rows], 1, 2) for plane in colours])[:, start - rows.start :]
+                _pass_linear(np.ascontiguousarray(blurred), self.others, green[start : start + _STRIP_PX])
+        passed = grow(green, 1, 1).view(bool)
+        passed &= valid
+        return passed, ground
+
+
+@kernel
+def _pass_above(plane: Array, bar: Array) -> None:
+    for y in range(len(plane)):
+        row, own = plane[y], bar[y // BLOCK_PX]
+        for x in range(len(row)):
+            row[x] = row[x] > own[x]
 
 
 @kernel
@@ -83,17 +98,7 @@ def strips(chosen: Array, margin_px: int) -> Iterator[Strip]:
 
 def candidate_features(colours: Array, valid: Array, gate: Gate, soil: Array) -> Iterator[tuple[Strip, Array]]:
     """The features of every pixel that passes the gate, with two spare rows."""
-    candidates = gate.candidates(colours) & valid
-    ground = local_means(colours, valid ^ candidates, soil, (_SOIL_BLOCKS,))
-    if LEVEL:
-        gate = replace(gate, greenness=gate.greenness - LOWER)
-        shift = (soil[:, None, None].astype(np.int16) - ground).repeat(16, 1).repeat(16, 2)[:, : len(valid), : valid.shape[1]]
-        if LEVEL < 3:
-            shift[1] = 0
-        moved = (colours + shift * valid).clip(0, 255).astype(np.uint8)
-        candidates = gate.candidates(moved) & valid
-        if LEVEL > 1:
-            colours = moved
+    candidates, ground = gate.candidates(colours, valid, soil)
     for strip in strips(candidates, pixels.REACH_PX):
         yield strip, pixels.pixel_features(colours[:, strip.rows], strip.blocks(ground), strip.at, spare_rows=2)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from geoweed.classes import with_role
 from geoweed.errors import GeoweedError
-from geoweed.jit import Array
 from geoweed.imagery import burn
+from geoweed.jit import Array
 from geoweed.prescription.ground import Ground, grown
 from geoweed.prescription.plan import Plan
 from geoweed.prescription.products import Product, species_of_products

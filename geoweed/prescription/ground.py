@@ -12,9 +12,9 @@ from scipy import ndimage
 from geoweed import vectors
 from geoweed.errors import GeoweedError, warn
 from geoweed.fields import Outline
+from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.imagery import burn
 from geoweed.prescription import frame
 from geoweed.prescription.plan import BLOCK_CELLS, Field, holes_of
 from geoweed.prescription.settings import SpraySettings

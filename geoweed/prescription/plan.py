@@ -10,9 +10,9 @@ import shapely
 
 from geoweed import vectors
 from geoweed.errors import GeoweedError
+from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.imagery import burn
 from geoweed.prescription.products import Product
 from geoweed.prescription.settings import MOST_UNKNOWN, RTK_M, SpraySettings
 

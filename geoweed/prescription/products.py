@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from geoweed.classes import split_names
 from geoweed.errors import GeoweedError
-from geoweed.settings import check_choice, check_range
+from geoweed.settings import check_choice, check_range, share
 
 
 class Unit(NamedTuple):
@@ -94,15 +94,10 @@ class Product:
         return find_unit(self.unit)
 
 
-def parse_share(text: str) -> float:
-    """A number, or a percentage such as `5%`."""
-    return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
-
-
 def parse_steps(text: str) -> list[tuple[float, float]]:
     """From text such as `1%:100,5%:200`."""
     try:
-        return [(parse_share(amount), float(rate)) for amount, rate in (step.split(":") for step in text.split(","))]
+        return [(share(amount), float(rate)) for amount, rate in (step.split(":") for step in text.split(","))]
     except ValueError:
         raise GeoweedError(f"steps are pairs of AMOUNT:RATE, as in 1%:100,5%:200, not {text!r}") from None
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from geoweed import vectors
+from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.imagery import burn
 from geoweed.prescription.settings import SpraySettings
 from geoweed.products.cells import WEEDY_M2
 from geoweed.products.plants import BOX_COLUMNS

@@ -41,6 +41,11 @@ def finished_summary(out: str) -> dict[str, Any] | None:
     return summary if isinstance(summary, dict) and summary.get("format") == FORMAT else None
 
 
+def is_ours(out: str) -> bool:
+    """Whether a run, finished or not, has used this folder."""
+    return any(storage.exists(f"{out}/{name}") for name in (SUMMARY, _CLAIM, _WORK))
+
+
 def check_folder(out: str, overwrite: bool) -> None:
     """Refuse to touch a whole result unasked, or files that geoweed did not write at all."""
     if (storage.info(out) or {}).get("type") == "file":

@@ -12,9 +12,9 @@ from PIL import Image
 from geoweed import storage, vectors
 from geoweed.classes import with_role
 from geoweed.errors import GeoweedError
+from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.imagery import burn
 from geoweed.prescription import frame
 from geoweed.prescription.export import Export
 from geoweed.prescription.ground import Ground, grown, lay_out

@@ -10,7 +10,6 @@ from scipy import ndimage
 from geoweed.classes import ClassInfo
 from geoweed.features.colour import BRIGHT, GREEN, SOIL_GREEN
 from geoweed.features.filters import grow
-from geoweed.imagery.grid import Window
 from geoweed.imagery.resample import Scale
 from geoweed.jit import Array, kernel
 from geoweed.training.scenes import Scene

@@ -18,6 +18,7 @@ _HUE_SPREAD = 16
 _LOST_PERCENT = 3
 """Of each class, the gate may lose this much. Outlines always take in a little soil."""
 _MOST_SOIL_PERCENT = 15
+_LEAST_CONTRAST, _HIGHEST_BAR = 4, 0.2
 
 
 def plant_labels(classes: Sequence[ClassInfo]) -> list[int]:
@@ -50,14 +51,14 @@ def palette_of(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Palette
     return fit_palette(sample_pixels(scenes, bands, [1]), sample_pixels(scenes, bands, plant_labels(classes)))
 
 
-def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Gate:
+def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo], palette: Palette) -> Gate:
     """From scenes of colours."""
     blurred = [[smooth(plane, 1, 2) for plane in scene.planes] for scene in scenes]
     planes = [np.stack([*own, grow(own[GREEN], 1, 1)]) for own in blurred]
     soil, *others = (sample_pixels(scenes, planes, [label]) for label in range(1, len(classes) + 1))
     lowest = [np.percentile(others[label - 2][:, -1], _LOST_PERCENT) for label in plant_labels(classes) if len(others[label - 2])]
     # Plants that stand well clear of the soil must not set a bar that a paler flight would miss.
-    greenness = max(min(*lowest, SOIL_GREEN + 0.3 * (PLANT_GREEN - SOIL_GREEN)), np.percentile(soil[:, -1], 100 - _MOST_SOIL_PERCENT))
+    greenness = max(min(*lowest, SOIL_GREEN + _HIGHEST_BAR * (PLANT_GREEN - SOIL_GREEN)), np.percentile(soil[:, -1], 100 - _MOST_SOIL_PERCENT))
     svms = []
     for samples in others:
         missed = samples[samples[:, -1] <= greenness, :-1]
@@ -65,4 +66,4 @@ def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Gate:
             svm = fit_linear(soil[:, :-1], missed)
             bar = np.percentile(missed @ svm[:-1], _LOST_PERCENT)
             svms.append([*svm[:-1], -max(bar - 0.1, np.percentile(soil[:, :-1] @ svm[:-1], 100 - _MOST_SOIL_PERCENT))])
-    return Gate(int(greenness), np.array(svms, np.float32).reshape(-1, soil.shape[1]))
+    return Gate(max(int(greenness) - int(palette.soil[GREEN]), _LEAST_CONTRAST), np.array(svms, np.float32).reshape(-1, soil.shape[1]))

@@ -25,7 +25,7 @@ _AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 8, 5
 _FAINT, _EDGE, _LEAF = 0.22, 0.38, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
-_WHOLE_M, _CLOSE_M = 0.12, 0.04
+_WHOLE_M, _CLOSE_M = 0.3, 0.04
 _BLUR = (1, 1)
 _EIGHT = np.ones((3, 3), bool)
 

@@ -1,6 +1,6 @@
 """Fitting the pipeline's stages in turn, each on what the stages before it give."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,7 +36,7 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
     """From labelled scenes of bands."""
     palette = palette_of(scenes, classes)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
-    gate = fit_gate(originals, classes)
+    gate = fit_gate(originals, classes, palette)
     scenes = [*originals, *altered_copies(originals, classes)]
 
     kind = np.array([0, 0, *(1 if entry.role == "crop" else 2 for entry in classes[1:])])

@@ -17,9 +17,9 @@ from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.imagery.view import View, band_levels
 from geoweed.method.prediction import Method
 from geoweed.model import Model
+from geoweed.settings import check_choice
 from geoweed.training.collect import LabelledImage, collect_scenes
 from geoweed.training.labels import Labels, RasterLabels, read_labels
-from geoweed.settings import check_choice
 from geoweed.training.patch import FORMS, fit_patch
 from geoweed.training.scenes import Folds, Scene
 from geoweed.training.stages import fit_pipeline

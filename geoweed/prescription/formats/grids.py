@@ -9,9 +9,9 @@ from affine import Affine
 
 from geoweed import vectors
 from geoweed.errors import GeoweedError
+from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.imagery import burn
 from geoweed.prescription import frame
 from geoweed.prescription.formats.shapes import DECIMALS
 from geoweed.prescription.plan import Plan, Totals

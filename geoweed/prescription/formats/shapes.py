@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from geoweed import vectors
 from geoweed.errors import GeoweedError
-from geoweed.jit import Array
 from geoweed.imagery import burn
+from geoweed.jit import Array
 from geoweed.prescription.plan import Plan, Zones
 
 DECIMALS = 9
