@@ -27,7 +27,7 @@ def run_demo(out: str, overwrite: bool, say: Callable[[str], None]) -> None:
     with delivery(folder, overwrite=True) as files:
         say("1/4 Simulating a field: crop rows, two weed species, stones and shadows")
         simulate_field(6, 5, seed=1).write(files.folder / "train.tif", files.folder / "labels.tif")
-        field = simulate_field(12, 8, seed=2, east_m=6, weeds_per_m2=1.2)
+        field = simulate_field(12, 8, seed=2, east_m=6, weeds_per_m2=0.8)
         field.write(files.folder / "field.tif", files.folder / "truth.tif")
         edge = shapely.Polygon(field.grid.corners())
         vectors.write_layer(files.folder / "boundary.gpkg", "boundary", np.array([edge]), {"name": ["Demo field"]}, field.grid.crs, "Polygon")

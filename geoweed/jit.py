@@ -1,6 +1,7 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -15,8 +16,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Sums are never reordered, so a result does not depend on where a pixel lies in its tile.
     """
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})(function)
-    try:
+    with suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
-    except RuntimeError:  # No folder is writable: compile in each process.
-        pass
     return compiled

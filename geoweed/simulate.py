@@ -69,7 +69,7 @@ def simulate_field(
     if row_angle_deg is not None:
         reach = math.hypot(width_m, height_m)
         along, across = np.meshgrid(np.arange(-reach, reach, 0.22), np.arange(-reach, reach, ROW_SPACING_M))
-        sown = np.array(Affine.rotation(row_angle_deg) * (across.ravel(), along.ravel())).T + rng.normal(0, 0.012, (along.size, 2))
+        sown = np.array(Affine.rotation(row_angle_deg) @ (across.ravel(), along.ravel())).T + rng.normal(0, 0.012, (along.size, 2))
         sown = sown[(rng.random(len(sown)) > 0.1) & (np.abs(sown / (width_m, height_m) - 0.5) < 0.55).all(axis=1)]
         places += [(_CROP, point / pixel_m) for point in sown]
 

@@ -10,8 +10,11 @@ from geoweed.segment.runs import grouped
 _BUCKET_PX = 32
 ROW_BLOCK_PX, ROW_RADIUS_PX = 64, 176
 ROW_REACH_PX = ROW_BLOCK_PX // 2 + ROW_RADIUS_PX
-_BIN_PX, _DIRECTIONS = 4, 90
+_BIN_PX, _DIRECTIONS, _LEAST_MASS = 4, 64, 0.5
 _BINS = 2 * ROW_RADIUS_PX // _BIN_PX + 2
+_WIDEST, _LINES = 24, 32
+"""In bins: the widest band that is compared, and the lines that can pass through one block."""
+_FIRST_LINE = (_BINS - _LINES) // 2
 _ANGLES = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
 _ACROSS = (np.array([np.cos(_ANGLES), np.sin(_ANGLES)]) / _BIN_PX).astype(np.float32)
 ROW_FEATURES = 7
@@ -89,7 +92,7 @@ def _rows(
     block_first: Array, block_order: Array, out: Array,
 ) -> None:  # fmt: skip
     found, weight = np.empty(len(centre) + 1, np.uint32), np.empty(len(centre) + 1, np.float32)
-    profiles = np.empty((_DIRECTIONS, _BINS), np.float32)
+    profiles, lines = np.empty((_BINS, _DIRECTIONS), np.float32), np.empty((ROW_FEATURES - 1, _LINES), np.float32)
     for block in range(len(block_first) - 1):
         members = block_order[block_first[block] : block_first[block + 1]]
         if len(members) == 0:
@@ -99,50 +102,63 @@ def _rows(
         for k in range(count):
             weight[k] *= mass[found[k]]
         best, clarity = _row_direction(centre, y, x, found[:count], weight, profiles)
+        _line_features(profiles, best, lines)
         for member in members:
             dy, dx = np.float32(centre[wanted[member], 0] - y), np.float32(centre[wanted[member], 1] - x)
-            _read_profile(profiles[best], dy * _ACROSS[0, best] + dx * _ACROSS[1, best] + _BINS // 2, out[member])
+            line = int(dy * _ACROSS[0, best] + dx * _ACROSS[1, best] + np.float32(_LINES // 2))
+            for feature in range(len(lines)):
+                out[member, feature] = lines[feature, line]
             out[member, -1] = clarity
 
 
 @kernel
 def _row_direction(centre: Array, y: int, x: int, found: Array, weight: Array, profiles: Array) -> tuple[int, float]:
     """Project the mass along every direction. Along the rows it piles up highest."""
-    profiles[:] = 0
-    bins = np.empty(_DIRECTIONS, np.uint32)
-    flat = profiles.reshape(-1)
+    flat, places, energy = profiles.reshape(-1), np.empty(_DIRECTIONS, np.uint32), np.zeros(_DIRECTIONS, np.float32)
+    for place in range(len(flat)):
+        flat[place] = 0
     for k in range(len(found)):
-        dy, dx = np.float32(centre[found[k], 0] - y), np.float32(centre[found[k], 1] - x)
+        dy, dx, mass = np.float32(centre[found[k], 0] - y), np.float32(centre[found[k], 1] - x), weight[k]
+        if mass >= _LEAST_MASS:
+            for direction in range(_DIRECTIONS):
+                across = dy * _ACROSS[0, direction] + dx * _ACROSS[1, direction] + np.float32(_BINS // 2)
+                places[direction] = np.int32(across) * _DIRECTIONS + direction
+            for direction in range(_DIRECTIONS):
+                flat[places[direction]] += mass
+    for k in range(_BINS - 2):
         for direction in range(_DIRECTIONS):
-            across = dy * _ACROSS[0, direction] + dx * _ACROSS[1, direction] + np.float32(_BINS // 2)
-            bins[direction] = np.int32(across) + direction * _BINS
-        for direction in range(_DIRECTIONS):
-            flat[bins[direction]] += weight[k]
-    best, highest, total = 0, 0.0, 1e-9
+            pile = profiles[k, direction] + profiles[k + 1, direction] + profiles[k + 2, direction]
+            energy[direction] += pile * pile
+    best, total = 0, 1e-9
     for direction in range(_DIRECTIONS):
-        energy = np.float32(0)
-        for k in range(_BINS - 2):
-            pile = profiles[direction, k] + profiles[direction, k + 1] + profiles[direction, k + 2]
-            energy += pile * pile
-        total += energy
-        if energy > highest:
-            best, highest = direction, energy
-    return best, highest * _DIRECTIONS / total
+        total += energy[direction]
+        best = direction if energy[direction] > energy[best] else best
+    return best, energy[best] * _DIRECTIONS / total
 
 
 @kernel
-def _read_profile(profile: Array, position: float, out: Array) -> None:
-    """The mass on the region's own line against that of wider bands, and how far away the heaviest line is."""
-    bands = np.zeros(5, np.float32)
-    heaviest, away = np.float32(0), 0.0
-    for k in range(1, _BINS - 1):
-        gap = abs(k + 0.5 - position)
-        for band in range(5):
-            half_width = 1.5 * 2**band
-            bands[band] += profile[k] * max(0.0, 1 - gap / half_width) / half_width
-        pile = (profile[k - 1] + 2 * profile[k] + profile[k + 1]) * max(0.0, 1 - gap / 14)
-        if pile > heaviest:
-            heaviest, away = pile, gap
-    for band in range(4):
-        out[band] = np.sqrt(bands[band] / (bands[4] + 1))
-    out[4], out[5] = np.log(bands[4] + 1), np.sqrt(away)
+def _line_features(profiles: Array, direction: int, out: Array) -> None:
+    """For each line across the rows: its mass against that of wider bands, and how far away the heaviest line is."""
+    padded = np.zeros(_BINS + 2 * _WIDEST, np.float32)
+    for k in range(_BINS):
+        padded[_WIDEST + k] = profiles[k, direction]
+    for band in range(5):
+        total, half_width = out[band], np.float32(1.5 * 2**band)
+        total[:] = 0
+        for shift in range(1 - int(np.ceil(half_width)), int(np.ceil(half_width))):
+            share, source = (1 - abs(shift) / half_width) / half_width, padded[_WIDEST + _FIRST_LINE + shift :]
+            for k in range(len(total)):
+                total[k] += np.float32(share) * source[k]
+    heaviest, away = np.zeros(out.shape[1], np.float32), out[5]
+    away[:] = 0
+    for shift in range(-13, 14):
+        source, share = padded[_WIDEST + _FIRST_LINE + shift - 1 :], np.float32(1 - abs(shift) / 14)
+        for k in range(len(away)):
+            pile = (source[k] + source[k + 1] + source[k + 1] + source[k + 2]) * share
+            away[k] = np.float32(np.sqrt(abs(shift))) if pile > heaviest[k] else away[k]
+            heaviest[k] = max(heaviest[k], pile)
+    for k in range(len(away)):
+        widest = out[4, k] + np.float32(1)
+        for band in range(4):
+            out[band, k] = np.sqrt(out[band, k] / widest)
+        out[4, k] = np.sqrt(np.sqrt(widest))

@@ -37,19 +37,20 @@ def _chain(plane: Array, steps: tuple[int, ...], operation: int) -> Array:
 def _filter(plane: Array, step: int, operation: int, line: Array, out: Array) -> None:
     height, width = plane.shape
     for y in range(height):
-        _combine(plane[max(y - step, 0)], plane[y], plane[min(y + step, height - 1)], operation, 1, line[step:], width)
+        _combine(plane[max(y - step, 0)], plane[y], plane[min(y + step, height - 1)], operation, line[step:], width)
         for x in range(step):
             line[x] = line[step]
             line[step + width + x] = line[step + width - 1]
-        _combine(line, line[step:], line[2 * step :], operation, 2, out[y], width)
+        _combine(line, line[step:], line[2 * step :], operation, out[y], width)
 
 
 @kernel
-def _combine(before: Array, centre: Array, after: Array, operation: int, rounding: int, out: Array, count: int) -> None:
-    # The two passes round in opposite directions, so that a chain does not drift.
+def _combine(before: Array, centre: Array, after: Array, operation: int, out: Array, count: int) -> None:
     if operation == _MEAN:
+        # Two halvings stay within 8 bits. One rounds down and the other up, so that a chain does not drift.
         for x in range(count):
-            out[x] = np.uint16(before[x] + 2 * centre[x] + after[x] + np.uint16(rounding)) >> 2
+            sides = np.uint8((before[x] & after[x]) + np.uint8((before[x] ^ after[x]) >> 1))
+            out[x] = np.uint8(sides | centre[x]) - np.uint8((sides ^ centre[x]) >> 1)
     elif operation == _MAX:
         for x in range(count):
             out[x] = max(before[x], centre[x], after[x])

@@ -52,10 +52,13 @@ class Network(torch.nn.Module):
         return features if self.head is None else self.head(features)
 
     def _pooled(self, pixels: Any) -> Any:
-        states = self.body(pixel_values=pixels).last_hidden_state
-        if states.ndim == 4:
-            return states.mean(dim=(2, 3))
-        return torch.cat([states[:, 0], states[:, 1:].mean(dim=1)], dim=1)
+        layers = self.body(pixel_values=pixels, output_hidden_states=True).hidden_states
+        if layers[-1].ndim == 4:
+            return layers[-1].mean(dim=(2, 3))
+        # Earlier layers keep the fine texture of a leaf, and the maximum keeps a small plant on much soil.
+        tokens = [getattr(self.body, "layernorm", torch.nn.Identity())(layer) for layer in layers[::-2][:3]]
+        parts = [part for layer in tokens for part in (layer[:, 0], layer[:, 1:].mean(dim=1))]
+        return torch.cat([*parts, tokens[0][:, 1:].amax(dim=1)], dim=1)
 
     def tunable(self) -> dict[str, Any]:
         """The last blocks and the head. The paper tunes Inception's last 50 layers, which are about two blocks."""

@@ -144,12 +144,12 @@ class Grid:
         return np.column_stack(self.xy(rows, columns))
 
     def cut(self, window: Window) -> "Grid":
-        return Grid(*window.shape, self.transform * Affine.translation(window.left, window.top), self.crs)
+        return Grid(*window.shape, self.transform @ Affine.translation(window.left, window.top), self.crs)
 
     def coarsened(self, rows: int, columns: int) -> "Grid":
         """Cells of whole pixels from the same corner. The last ones may overhang."""
         height, width = self.window.coarsened(rows, columns).shape
-        return replace(self, height=height, width=width, transform=self.transform * Affine.scale(columns, rows))
+        return replace(self, height=height, width=width, transform=self.transform @ Affine.scale(columns, rows))
 
     def profile(self) -> dict[str, Any]:
         """Keywords for `rasterio.open`."""

@@ -10,14 +10,13 @@ import pyproj
 import rasterio.features
 from affine import Affine
 
-from geoweed import storage
 from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
 from geoweed.imagery import border
 from geoweed.imagery.bands import ALPHA, SPECTRAL, ambiguous, choose_names, parse_names
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.origins import origin_of
-from geoweed.imagery.sources import Files, InMemory, Source
+from geoweed.imagery.sources import Source, open_source
 from geoweed.jit import Array
 
 Image = Any
@@ -139,13 +138,6 @@ class Mosaic:
         if (typical := float(np.median(np.concatenate(brightness)))) <= 0:
             raise GeoweedError(f"{self.name} is mostly zero or negative: it is not an image of a field")
         return typical
-
-
-def open_source(image: Image) -> Source:
-    if hasattr(image, "dims"):
-        return InMemory.of(image)
-    several: Sequence[storage.Location] = image if isinstance(image, list | tuple) else [image]
-    return Files.open(several)
 
 
 def _georeference(grid: Grid, name: str, pixel_size_m: float | None, crs: str | None) -> Grid:

@@ -213,3 +213,8 @@ class InMemory(Source):
 
     def narrowed(self, window: Window) -> "InMemory":
         return replace(self, values=self.values[(..., *window.within(self.held).slices)], held=window)
+
+
+def open_source(image: Any) -> Source:
+    """From a `DataArray`, or one or several paths."""
+    return InMemory.of(image) if hasattr(image, "dims") else Files.open(image if isinstance(image, list | tuple) else [image])

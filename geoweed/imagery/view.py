@@ -15,6 +15,7 @@ from geoweed.jit import Array, kernel
 TYPICAL_LEVEL = 110.0
 """Where a mosaic's typical brightness lies, out of 255."""
 MOST_ENLARGEMENT = 3
+_ROWS = 32
 _SAME_SIZE = 0.1
 """Pixel sizes this close are not resampled. Training covers more than that."""
 
@@ -34,7 +35,7 @@ class View:
     def grid(self) -> Grid:
         """The working pixels."""
         own = self.mosaic.grid
-        return Grid(*self.scale.working(own.window).shape, own.transform * Affine.scale(self.scale.across, self.scale.down), own.crs)
+        return Grid(*self.scale.working(own.window).shape, own.transform @ Affine.scale(self.scale.across, self.scale.down), own.crs)
 
     def needed(self, working: Window) -> Window:
         return self.scale.needed(working).overlap(self.mosaic.grid.window)
@@ -65,11 +66,10 @@ def normalise(values: Array, gains: tuple[float, ...]) -> Array:
     """(bands, y, x) of any type to uint8."""
     out = np.empty(values.shape, np.uint8)
     for band, gain, scaled in zip(values, gains, out, strict=True):
-        if band.dtype != np.uint8:
-            with np.errstate(invalid="ignore", over="ignore"):
-                band, gain = np.fmin(np.fmax(band * np.float32(gain) + np.float32(0.5), 0), 255).astype(np.uint8), 1
-        for start in range(0, len(band), 256):
-            _scale(np.ascontiguousarray(band[start : start + 256]).reshape(-1), gain, scaled[start : start + 256].reshape(-1))
+        for start in range(0, len(band), _ROWS):
+            rows = slice(start, start + _ROWS)
+            part = np.ascontiguousarray(band[rows])
+            _scale((part if part.dtype == np.uint8 else np.fmax(part, 0, dtype=np.float32)).reshape(-1), gain, scaled[rows].reshape(-1))
     return out
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from geoweed.features.colour import block_sums
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.view import MOST_ENLARGEMENT, View, working_scale
 from geoweed.jit import Array
@@ -66,13 +67,10 @@ def map_tile(view: View, model: Model, core: Window, picture_step: int = 0) -> t
 
 
 def _shrunk(bands: Array, valid: Array, step: int) -> Array:
-    """(bands, y, x) uint8: the mean of up to 16 samples in each square. Squares off the imaged ground are black."""
-    offsets = range(0, step, max(step // 4, 1))
-    total = np.zeros((len(bands) + 1, *valid[::step, ::step].shape), np.uint16)
-    for row in offsets:
-        for column in offsets:
-            seen = valid[row::step, column::step]
-            part = total[:, : seen.shape[0], : seen.shape[1]]
-            part[:-1] += bands[:, row::step, column::step] * seen
-            part[-1] += seen
-    return np.asarray(total[:-1] // total[-1].clip(1)).astype(np.uint8)
+    """(bands, y, x) uint8: the mean of four samples in each square. Squares off the imaged ground are black."""
+    stride = max(step // 2, 1)
+    seen = np.ascontiguousarray(valid[::stride, ::stride]).view(np.uint8)
+    total = np.empty((len(bands) + 1, *valid[::step, ::step].shape), np.int32)
+    for plane, sums in zip([*bands[:, ::stride, ::stride], seen], total, strict=True):
+        block_sums(np.ascontiguousarray(plane), seen, step // stride, sums)
+    return (total[:-1] // total[-1].clip(1)).astype(np.uint8)

@@ -49,11 +49,17 @@ class Pipeline:
         if odd.any():
             out.doubtful[:] = odd.repeat(doubt.BLOCK_PX, 0).repeat(doubt.BLOCK_PX, 1)[: len(valid), : valid.shape[1]]
         del regions
+        self._refine(planes, valid, found, probability, core, classes, out)
+        return out
+
+    def _refine(
+        self, colours: Array, valid: Array, found: vegetation.Vegetation, probability: Array, core: Window, classes: Sequence[ClassInfo], out: Prediction
+    ) -> None:
         chosen = np.zeros_like(valid)
         np.greater(found.plant[core.slices], 0, out=chosen[core.slices])
-        for strip, table in refine.refinement_features(planes, valid, found, probability, chosen):
+        refine.settle_sure_crop(found, probability, classes, chosen, out.classes)
+        for strip, table in refine.refinement_features(colours, valid, found, probability, chosen):
             decide(self.refinement.probabilities(table), classes, strip.in_window(valid), out)
-        return out
 
     def classify(self, regions: Description, core: Window, classes: int) -> Array:
         """(classes, regions) probabilities, for the regions that the core depends on."""

@@ -13,7 +13,7 @@ from geoweed.jit import Array, kernel
 CERTAIN = 250
 """The stored value of a probability of 1."""
 NO_PROBABILITY = 255
-CANDIDATE = 0.04
+CANDIDATE = 0.1
 """From this probability on, a pixel is part of a plant in `plants.gpkg`, whatever its class."""
 
 ALIGN_PX = 64
@@ -70,27 +70,33 @@ def decide(probability: Array, classes: Sequence[ClassInfo], at: Array, out: Pre
     _decide(probability, role, favour, code, at, *(plane.reshape(-1) for plane in out.planes[:3]))
 
 
-_WEED = ROLES.index("weed")
+_WEED, _LANES = ROLES.index("weed"), 512
 
 
 @kernel
 def _decide(
     probability: Array, role: Array, favour: Array, code: Array, at: Array, codes: Array, levels: Array, weeds: Array
 ) -> None:
-    for i in range(len(at)):
-        total = highest = best_total = weed_total = np.float32(0)
-        likeliest = best = weed = 0
+    """Class by class over many pixels, with no branch that depends on a pixel."""
+    sums, picks = np.empty((4, _LANES), np.float32), np.zeros((3, _LANES), np.int32)
+    total, highest, best_total, weed_total = sums[0], sums[1], sums[2], sums[3]
+    likeliest, best, weed = picks[0], picks[1], picks[2]
+    for start in range(0, len(at), _LANES):
+        count = min(_LANES, len(at) - start)
+        sums[:] = 0
         for k in range(len(role)):
-            total += probability[k, i]
-            if probability[k, i] >= highest:
-                highest, likeliest = probability[k, i], k
+            own, own_code, weight = probability[k, start:], np.int32(code[k]), favour[role[k]]
+            for i in range(count):
+                total[i] += own[i]
+                likeliest[i] = own_code if own[i] >= highest[i] else likeliest[i]
+                highest[i] = max(highest[i], own[i])
             if k + 1 == len(role) or role[k + 1] != role[k]:
-                if total * favour[role[k]] > best_total:
-                    best_total, best = total * favour[role[k]], likeliest
-                if role[k] == _WEED:
-                    weed_total, weed = total, likeliest
-                total = highest = np.float32(0)
-        place, level = np.uint64(at[i]), np.int32(weed_total * np.float32(CERTAIN) + np.float32(0.5))
-        codes[place], levels[place] = code[best], level
-        if level >= CANDIDATE * CERTAIN:
-            weeds[place] = code[weed]
+                for i in range(count):
+                    best[i] = likeliest[i] if total[i] * weight > best_total[i] else best[i]
+                    best_total[i] = max(best_total[i], total[i] * weight)
+                    if role[k] == _WEED:
+                        weed_total[i], weed[i] = total[i], likeliest[i]
+                sums[:2] = 0
+        for i in range(count):
+            place, level = np.uint64(at[start + i]), np.int32(weed_total[i] * np.float32(CERTAIN) + np.float32(0.5))
+            codes[place], levels[place], weeds[place] = best[i], level, weed[i] * (level >= CANDIDATE * CERTAIN)

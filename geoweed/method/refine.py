@@ -1,22 +1,43 @@
 """Back from regions to pixels: the last SVM sees a pixel's own look and the class scores round it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from geoweed.classes import ClassInfo
 from geoweed.features.colour import BLOCK_PX, BRIGHT, GREEN, PLANT_GREEN, SOIL_GREEN, local_means, take_blocks
 from geoweed.features.filters import gather, smooth
-from geoweed.jit import Array
+from geoweed.jit import Array, kernel
 from geoweed.method.vegetation import Strip, Vegetation, strips
-from geoweed.segment.runs import ROW, paint
+from geoweed.segment.runs import ROW, START, STOP, paint
 
 REACH_PX = 8
+_SURE, _CLEAR_PLANT, _CLEAR_CROP = 0.97, 240, 200
 _LEVEL_BLOCKS = (3, 10)
 LEVEL_REACH_PX = (max(_LEVEL_BLOCKS) + 1) * BLOCK_PX
 
 
 def feature_count(classes: int) -> int:
     return 9 + 2 * (classes - 1) + 2 * len(_LEVEL_BLOCKS)
+
+
+def settle_sure_crop(vegetation: Vegetation, probability: Array, classes: Sequence[ClassInfo], chosen: Array, codes: Array) -> None:
+    """Clear leaves in regions that are surely crop need no second look. Write their class, and unchoose them."""
+    sure = np.zeros(probability.shape[1], np.uint8)
+    for entry, own in zip(classes, probability, strict=True):
+        if entry.role == "crop":
+            sure[own > _SURE] = entry.code
+    _settle(vegetation.runs, sure[vegetation.region], vegetation.plant, vegetation.crop, chosen, codes)
+
+
+@kernel
+def _settle(runs: Array, code: Array, plant: Array, crop: Array, chosen: Array, codes: Array) -> None:
+    for run in range(len(runs)):
+        if code[run]:
+            y = np.uint64(runs[run, ROW])
+            for x in range(np.uint64(runs[run, START]), np.uint64(runs[run, STOP])):
+                if plant[y, x] > _CLEAR_PLANT and crop[y, x] > _CLEAR_CROP:
+                    codes[y, x], chosen[y, x] = code[run], False
 
 
 def refinement_features(

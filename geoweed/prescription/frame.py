@@ -46,12 +46,12 @@ def covering(points: Array, transform: Affine, crs: str | None) -> Grid:
             f"the field spans {height * width:,} cells, over the limit of {MAX_CELLS:,}: "
             "check the boundary, choose one field with --field, or use a larger --cell"
         )
-    return Grid(height, width, transform * Affine.translation(left, top), crs)
+    return Grid(height, width, transform @ Affine.translation(left, top), crs)
 
 
 def machine_grid(points: Array, crs: str | None, cell_m: float, bearing_deg: float, anchor: Array) -> Grid:
     """Square cells with a corner on `anchor`, whose columns run along the bearing."""
-    return covering(points, Affine.translation(*anchor) * Affine.rotation(-bearing_deg) * Affine.scale(cell_m, -cell_m), crs)
+    return covering(points, Affine.translation(*anchor) @ Affine.rotation(-bearing_deg) @ Affine.scale(cell_m, -cell_m), crs)
 
 
 def regridded(values: Array, source: Grid, target: Grid, how: str, outside: float = 0, shift_m: tuple[float, ...] = (0, 0)) -> Array:
@@ -62,8 +62,8 @@ def regridded(values: Array, source: Grid, target: Grid, how: str, outside: floa
     known = source.crs and target.crs
     rasterio.warp.reproject(
         np.pad(values, margin, constant_values=outside), out,
-        src_transform=source.transform * Affine.translation(-margin, -margin), src_crs=source.crs if known else _ANY_PLANE,
-        dst_transform=Affine.translation(-shift_m[0], -shift_m[1]) * target.transform, dst_crs=target.crs if known else _ANY_PLANE,
+        src_transform=source.transform @ Affine.translation(-margin, -margin), src_crs=source.crs if known else _ANY_PLANE,
+        dst_transform=Affine.translation(-shift_m[0], -shift_m[1]) @ target.transform, dst_crs=target.crs if known else _ANY_PLANE,
         resampling=rasterio.warp.Resampling[how], init_dest_nodata=False, tolerance=0.01,
     )  # fmt: skip
     return out

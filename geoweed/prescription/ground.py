@@ -46,11 +46,11 @@ class Ground:
         imaged = result.read_cells("imaged_fraction")
         judged = np.rint(255 * imaged * (1 - np.nan_to_num(result.read_cells("doubtful_fraction")))).astype(np.uint8)
         seen = frame.regridded(judged, result.cell_grid, grid, "average", 0, tuple(settings.shift_m))
-        # On the field's edge, the part of a cell that lies outside is rightly not imaged.
-        reach = math.ceil(result.cell_grid.pixel_size_m / settings.cell_m) + 1
-        whole = ndimage.minimum_filter(inside, 2 * reach + 1, mode="constant")
-        unknown = inside & (seen < 255 * JUDGED_FROM) & whole
-        unknown = inside & ((seen == 0) | (ndimage.maximum_filter(unknown, 2 * reach + 1) & (seen < 255 * JUDGED_FROM)))
+        # A cell on the field's edge hangs over ground that is rightly not imaged, so it follows its neighbours.
+        side = 2 * math.ceil(result.cell_grid.pixel_size_m / settings.cell_m) + 3
+        unseen = inside & (seen < 255 * JUDGED_FROM)
+        unknown = unseen & (ndimage.minimum_filter(inside, side, mode="constant") | (ndimage.maximum_filter(seen, 3) == 0))
+        unknown = unseen & ndimage.maximum_filter(unknown, side)
         return cls(field, grid, inside, allowed, unknown, Weeds.of(result, grid, settings, inside))
 
 

@@ -60,7 +60,7 @@ def preview(picture: Array, overlay: Array, grid: Grid, legend: Sequence[tuple[s
     field.paste(weeds, mask=weeds)
     height_m, width_m = grid.height * grid.pixel_m[0], grid.width * grid.pixel_m[1]
     px_per_m = _PREVIEW_PX / max(height_m, width_m)
-    field = field.resize((max(round(width_m * px_per_m), 1), max(round(height_m * px_per_m), 1)), Image.Resampling.BILINEAR)
+    field = field.resize((max(round(width_m * px_per_m), 1), max(round(height_m * px_per_m), 1)), Image.Resampling.BILINEAR, reducing_gap=1)
     if grid.transform.e > 0 and not grid.is_rotated:
         field = field.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
     line = 26

@@ -18,6 +18,8 @@ from geoweed.segment.runs import ROW, START, STOP, components, count_of, find_ru
 
 PLANT_M = 0.5
 _LEAST_PX = 4
+_SURE_PX, _SURE_M2 = 16, (2e-5, 4e-4)
+"""Less weed than this many pixels is a speck, within these bounds on the ground."""
 
 ID, TOP, LEFT, BOTTOM, RIGHT, PEAK, PATCH, PIXELS, WEED_PIXELS, WEIGHT, SUM_Y, SUM_X, VOTES = range(13)
 """Columns of a table of pieces or plants. From `VOTES` on there is one for each weed class."""
@@ -133,7 +135,7 @@ def shuffled(ids: Array) -> Array:
 
 def is_sure(plants: Array, grid: Grid) -> Array:
     """Plants with more than a speck that is mapped as weed. The rest are doubtful, and are not counted."""
-    return np.asarray(plants[:, WEED_PIXELS] >= (_LEAST_PX if grid.pixel_size_m < 0.015 else 1))
+    return np.asarray(plants[:, WEED_PIXELS] * grid.pixel_size_m**2 >= 0.99 * np.clip(_SURE_PX * grid.pixel_size_m**2, *_SURE_M2))
 
 
 def describe(plants: Array, grid: Grid, classes: Sequence[ClassInfo]) -> dict[str, Array]:

@@ -27,7 +27,7 @@ from geoweed.report.html import data_url, fill
 
 _MAP_PX = 3000
 _SMALLEST_PLANT_PX = 4
-_ZONE_COLOURS = {"sprayed": (0, 120, 255, 130), "unknown": (255, 200, 0, 150), "excluded": (30, 30, 30, 160)}
+_ZONE_COLOURS = {"sprayed": (0, 120, 255, 90), "unknown": (255, 200, 0, 150), "excluded": (30, 30, 30, 160)}
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def _zone_picture(plan: Plan) -> tuple[Grid, Array]:
     """Kinds of zone, numbered as `_ZONE_COLOURS` from 1, on cells that divide or gather the machine's."""
     fit = _MAP_PX / max(plan.grid.window.shape)
     scale = 1 / min(int(fit), 8) if fit >= 1 else 1 / fit
-    grid = frame.covering(plan.grid.corners(), plan.grid.transform * Affine.scale(scale), plan.grid.crs)
+    grid = frame.covering(plan.grid.corners(), plan.grid.transform @ Affine.scale(scale), plan.grid.crs)
     zones = plan.zones
     kind = np.select([zones.reasons == "excluded", zones.reasons == "unknown", zones.rates.any(axis=1)], [3, 2, 1])
     return grid, burn.at_centres(zones.polygons[kind > 0], kind[kind > 0], grid, grid.crs).clip(0, 3).astype(np.uint8)

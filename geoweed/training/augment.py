@@ -77,7 +77,7 @@ def _weedier(scene: Scene, cuttings: Sequence[_Cutting], is_weed: Array, rng: np
         at = at[0][free], at[1][free]
         planes[(..., *at)], labels[at] = cutting.colours[:, free], cutting.labels[free]
         wanted -= max(len(free), 100)
-    return replace(scene, planes=planes, labels=labels)
+    return replace(scene, planes=planes, labels=labels, is_weedier=True)
 
 
 def _zoomed(scene: Scene, copy: Copy) -> Scene:

@@ -18,7 +18,7 @@ _HUE_SPREAD = 16
 _LOST_PERCENT = 3
 """Of each class, the gate may lose this much. Outlines always take in a little soil."""
 _MOST_SOIL_PERCENT = 15
-_LEAST_CONTRAST, _HIGHEST_BAR = 4, 0.2
+_LEAST_CONTRAST, _HIGHEST_BAR, _SOIL_GRAINS = 4, 0.2, 1.5
 
 
 def plant_labels(classes: Sequence[ClassInfo]) -> list[int]:
@@ -58,7 +58,10 @@ def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo], palette: Pal
     soil, *others = (sample_pixels(scenes, planes, [label]) for label in range(1, len(classes) + 1))
     lowest = [np.percentile(others[label - 2][:, -1], _LOST_PERCENT) for label in plant_labels(classes) if len(others[label - 2])]
     # Plants that stand well clear of the soil must not set a bar that a paler flight would miss.
-    greenness = max(min(*lowest, SOIL_GREEN + _HIGHEST_BAR * (PLANT_GREEN - SOIL_GREEN)), np.percentile(soil[:, -1], 100 - _MOST_SOIL_PERCENT))
+    wanted = min(*lowest, SOIL_GREEN + _HIGHEST_BAR * (PLANT_GREEN - SOIL_GREEN))
+    # The soil's own grain shows in its lower half. Its upper half is mostly the blur of leaves beside it.
+    low, middle = np.percentile(soil[:, -1], [10, 50])
+    greenness = max(wanted, middle + _SOIL_GRAINS * (middle - low))
     svms = []
     for samples in others:
         missed = samples[samples[:, -1] <= greenness, :-1]

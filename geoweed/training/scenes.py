@@ -21,6 +21,8 @@ class Scene:
     origin: tuple[int, int, int]
     """Its image's number, and its first row and column there."""
     zoom: float = 1.0
+    is_weedier: bool = False
+    """Pasted weeds teach what weeds look like, but say nothing of how common they are."""
 
     @property
     def window(self) -> Window:

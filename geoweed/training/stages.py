@@ -30,6 +30,7 @@ _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
 BALANCE = 0.5
+NATURAL, EM, _MOST_SHIFT = 1, 10, 5
 
 
 def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
@@ -41,7 +42,7 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
 
     kind = np.array([0, 0, *(1 if entry.role == "crop" else 2 for entry in classes[1:])])
     labelled = (
-        (table[:-2], strip.of(scene.labels)[strip.at])
+        (scene, table[:-2], strip.of(scene.labels)[strip.at])
         for scene in scenes
         for strip, table in candidate_features(scene.planes, scene.valid, gate, palette.soil)
     )
@@ -49,17 +50,17 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
 
     found = [find_vegetation(scene.planes, scene.valid, gate, palette.soil, plants) for scene in scenes]
     regions = [Description(vegetation) for vegetation in found]
-    first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes))
+    first_pass, second_pass, probabilities, odds = _fit_regions(scenes, found, regions, len(classes))
 
     labelled = (
-        (table, strip.of(scene.labels)[strip.at])
+        (scene, table, strip.of(scene.labels)[strip.at])
         for scene, vegetation, own, probability in zip(scenes, found, regions, probabilities, strict=True)
         for strip, table in refinement_features(
             scene.planes, scene.valid, vegetation, merge(own.graph, probability, own.area),
             (vegetation.plant > 0) & (scene.labels > 0),
         )
     )  # fmt: skip
-    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT)
+    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT, odds)
     return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
 
 
@@ -68,14 +69,15 @@ def _balanced(targets: Array, weights: Array) -> Array:
     return np.asarray(weights * ((targets @ weights + 1) ** -BALANCE @ targets))
 
 
-def _fit_pixels(labelled: Iterable[tuple[Array, Array]], target_of_label: Array, recipe: Recipe) -> Svm:
-    tables, labels = [], []
-    for table, label in labelled:
+def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label: Array, recipe: Recipe, odds: Array | None = None) -> Svm:
+    tables, labels, natural = [], [], []
+    for scene, table, label in labelled:
         known = np.flatnonzero(label)
         # Neighbouring pixels say much the same.
         known = known[:: 3 if len(known) > 1000 else 1]
         tables.append(table[:, known])
         labels.append(label[known])
+        natural.append(np.full(len(known), not (scene.is_weedier and NATURAL)))
     if not sum(map(len, labels)):
         raise GeoweedError("no labelled pixel looks like a plant: check that the labels lie on this image")
     target = target_of_label[np.concatenate(labels)]
@@ -84,12 +86,13 @@ def _fit_pixels(labelled: Iterable[tuple[Array, Array]], target_of_label: Array,
     samples, weights = np.hstack(tables)[:, kept], thinning[kept]
     targets = np.eye(target_of_label.max() + 1)[:, target[kept]]
     svm = fit_svm(samples, targets, _balanced(targets, weights), recipe)
+    weights = weights * np.concatenate(natural)[kept] * (1 if odds is None else odds @ targets)
     return calibrated(svm, calibration(svm.scores(samples), targets, weights))
 
 
 def _fit_regions(
     scenes: Sequence[Scene], found: Sequence[Vegetation], regions: Sequence[Description], classes: int
-) -> tuple[tuple[Svm, ...], tuple[Svm, ...], list[Array]]:
+) -> tuple[tuple[Svm, ...], tuple[Svm, ...], list[Array], Array]:
     """Both passes, and each scene's probabilities from members that never saw its ground."""
     folds = Folds.deal(scenes, _MEMBERS)
     fold = [folds.at(scene, *own.centre.T) for scene, own in zip(scenes, regions, strict=True)]
@@ -100,9 +103,11 @@ def _fit_regions(
         np.hstack([own[..., wanted] for own, wanted in zip(values, taught, strict=True)]) for values in (labelled, fold)
     )
 
+    natural = np.repeat([not (scene.is_weedier and NATURAL) for scene in scenes], [len(wanted) for wanted in taught])
+
     def fit_pass(features: list[Array], recipe: Recipe) -> tuple[tuple[Svm, ...], list[Array]]:
         samples = np.hstack([own[:, wanted] for own, wanted in zip(features, taught, strict=True)])
-        members = _fit_members(samples, area, taught_fold, recipe)
+        members = _fit_members(samples, area, taught_fold, natural, recipe)
         probabilities = [_unseen_scores(members, *parts) for parts in zip(features, fold, strict=True)]
         for scores in probabilities:
             softmax(scores)
@@ -112,7 +117,29 @@ def _fit_regions(
     second_pass, probabilities = fit_pass(
         [own.neighbours(guess, np.arange(len(own))) for own, guess in zip(regions, guesses, strict=True)], SECOND_PASS
     )
-    return first_pass, second_pass, probabilities
+    originals = [index for index, scene in enumerate(scenes) if scene.zoom == 1]
+    odds = _field_odds(
+        np.hstack([probabilities[index] for index in originals]),
+        np.concatenate([regions[index].mass for index in originals]),
+        np.hstack([labelled[index] for index in originals]),
+    )
+    shift = np.column_stack([np.eye(classes), np.log(odds)])
+    probabilities = [(own * odds[:, None] / (odds @ own)).astype(np.float32) for own in probabilities]
+    return first_pass, tuple(calibrated(svm, shift) for svm in second_pass), probabilities, odds
+
+
+def _field_odds(probability: Array, mass: Array, labelled: Array) -> Array:
+    """How much more common each class is in the field than among the labels, by expectation-maximisation.
+
+    People label about as many weeds as crop plants, whatever the field holds.
+    """
+    odds, taught = np.ones(len(labelled)), labelled.sum(axis=1) + 1e-9
+    if taught.sum() > mass.sum() / 2 or not EM:
+        return odds
+    for _ in range(EM):
+        found = (probability * odds[:, None] / (odds @ probability)) @ mass
+        odds[1:] = (found[1:] / found[1:].sum() / (taught[1:] / taught[1:].sum())).clip(1 / _MOST_SHIFT, _MOST_SHIFT)
+    return odds
 
 
 def _labelled_area(scene: Scene, vegetation: Vegetation, classes: int) -> Array:
@@ -124,13 +151,13 @@ def _labelled_area(scene: Scene, vegetation: Vegetation, classes: int) -> Array:
     return sums.reshape(classes + 1, count)[1:]
 
 
-def _fit_members(samples: Array, area: Array, fold: Array, recipe: Recipe) -> tuple[Svm, ...]:
+def _fit_members(samples: Array, area: Array, fold: Array, natural: Array, recipe: Recipe) -> tuple[Svm, ...]:
     weights = area.sum(axis=0)
     targets = area / weights
     drawn = _balanced(targets, weights)
     # The trace of weight keeps a member going when one fold holds all the labels.
     members = [fit_svm(samples, targets, drawn * ((fold != k) + 1e-9), recipe, seed=k) for k in range(_MEMBERS)]
-    matrix = calibration(_unseen_scores(members, samples, fold), targets, weights)
+    matrix = calibration(_unseen_scores(members, samples, fold), targets, weights * natural)
     return tuple(calibrated(svm, matrix) for svm in members)
 
 

@@ -60,7 +60,7 @@ def _north_up(plan: Plan, crs: str | None, coarsening: int) -> Grid:
     x, y = own.xy(own.height // 2, own.width // 2)
     near = np.array(vectors.reproject_xy(x + np.array([0, cell_m, 0]), y + np.array([0, 0, cell_m]), own.crs, crs))
     width, height = np.hypot(*(near[:, 1:] - near[:, :1]).T)
-    transform = Affine.translation(*near[:, 0]) * Affine.scale(width, -height)
+    transform = Affine.translation(*near[:, 0]) @ Affine.scale(width, -height)
     corners = np.array(Grid(0, 0, transform, crs).row_column(*vectors.reproject_xy(*own.corners().T, own.crs, crs)))
     straight = math.isclose(abs(np.ptp(corners[0]) - own.height) + abs(np.ptp(corners[1]) - own.width), 0, abs_tol=1)
     straight |= math.isclose(abs(np.ptp(corners[0]) - own.width) + abs(np.ptp(corners[1]) - own.height), 0, abs_tol=1)
@@ -69,7 +69,7 @@ def _north_up(plan: Plan, crs: str | None, coarsening: int) -> Grid:
     else:
         scale = 1 / np.clip(int(math.sqrt(_FINE_CELLS / np.prod(np.ptp(corners, axis=1)))), 1, 4)
     outline = vectors.reproject(shapely.segmentize(plan.field.boundary.convex_hull, 50), own.crs, crs)
-    grid = frame.covering(shapely.get_coordinates(outline), transform * Affine.scale(scale), crs)
+    grid = frame.covering(shapely.get_coordinates(outline), transform @ Affine.scale(scale), crs)
     if crs != vectors.WGS84:
         return grid
     # ISOXML stores the south-west corner, rounded.

@@ -1,0 +1,61 @@
+# A cluster that stays up, for `geoweed run --scheduler` and for Python.
+apiVersion: kubernetes.dask.org/v1
+kind: DaskCluster
+metadata:
+  name: geoweed
+  labels:
+    app.kubernetes.io/part-of: geoweed
+spec:
+  worker:
+    replicas: 4
+    spec:
+      automountServiceAccountToken: false
+      securityContext: &unprivileged
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile: {type: RuntimeDefault}
+      volumes: &scratch
+        - {name: tmp, emptyDir: {sizeLimit: 20Gi}}
+      containers:
+        - name: worker
+          image: geoweed
+          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "2", --memory-limit, 4GiB, --no-dashboard]
+          envFrom:
+            - secretRef: {name: geoweed-storage}
+          # docs/benchmarks.md: two threads map in under 1.5 GiB, and a 100 ha prescription takes under 2 GiB.
+          resources:
+            requests: {cpu: "2", memory: 2Gi}
+            limits: {memory: 4Gi}
+          securityContext: &locked
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts: &tmp
+            - {name: tmp, mountPath: /tmp}
+  scheduler:
+    spec:
+      automountServiceAccountToken: false
+      securityContext: *unprivileged
+      volumes: *scratch
+      containers:
+        - name: scheduler
+          image: geoweed
+          args: [dask, scheduler]
+          ports:
+            - {name: tcp-comm, containerPort: 8786, protocol: TCP}
+            - {name: http-dashboard, containerPort: 8787, protocol: TCP}
+          readinessProbe:
+            httpGet: {port: http-dashboard, path: /health}
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {memory: 1Gi}
+          securityContext: *locked
+          volumeMounts: *tmp
+    service:
+      type: ClusterIP
+      selector:
+        dask.org/cluster-name: geoweed
+        dask.org/component: scheduler
+      ports:
+        - {name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}
+        - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}

@@ -1,0 +1,7 @@
+resources:
+  - ../base
+  - cluster.yaml
+# Set newName to your registry's copy of the image.
+images:
+  - name: geoweed
+    newTag: 0.1.0

@@ -1,0 +1,44 @@
+import geopandas
+import numpy as np
+import pytest
+from skimage.measure import label
+
+import geoweed
+from geoweed.segment.relax import METHODS
+from geoweed.segment.split import split
+from tests.helpers import read, write
+
+
+def scene(height, width, noise=10):
+    """Discs and a band that cross every block's edge."""
+    rows, columns = np.indices((height, width))
+    grey = np.where(np.abs(rows - columns / 3 - height / 4) < 40, 130, 80)
+    for row, column, level in ((0.75, 0.3, 180), (0.2, 0.78, 30), (0.8, 0.8, 210)):
+        grey[np.hypot(rows - row * height, columns - column * width) < height / 7] = level
+    return (grey + np.random.default_rng(0).normal(0, noise, grey.shape)).clip(1, 254).astype(np.uint8), label(grey)
+
+
+def test_vinet():
+    halves = np.repeat([1, 2], 50)
+    assert geoweed.vinet(halves, 7 - halves) == 0 and geoweed.vinet(halves, np.ones(100)) == 50
+    assert geoweed.vinet(halves, np.repeat([1, 2, 3], [50, 40, 10])) == pytest.approx(10)
+
+
+def test_the_split_leaves_no_small_region_and_keeps_edges():
+    grey, truth = scene(200, 300)
+    regions = split(grey, np.ones(grey.shape, bool))
+    overlap = np.zeros((len(regions) + 1, truth.max() + 1))
+    np.add.at(overlap, (regions.plane(), truth), 1)
+    assert regions.area.min() >= 25 and overlap.max(axis=1).sum() > 0.98 * grey.size
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_relaxation_finds_the_regions_with_no_seams(tmp_path, method):
+    grey, truth = scene(1200, 1300)
+    grey[:30, :30], truth[:30, :30] = 0, 0
+    count = geoweed.write_segments(write(tmp_path / "a.tif", grey, nodata=0), tmp_path / "regions.tif", method=method, polygons=tmp_path / "a.gpkg")
+    found, polygons = read(tmp_path / "regions.tif"), geopandas.read_file(tmp_path / "a.gpkg").sort_values("region")
+    assert geoweed.vinet(truth, found) < 2 and not found[:30, :30].any()
+    assert label(found, connectivity=1).max() == found.max() == count == len(polygons)
+    assert polygons.is_valid.all() and polygons.area.tolist() == np.bincount(found.ravel())[1:].tolist() == polygons.pixels.tolist()
+    assert polygons["mean"].values == pytest.approx(np.bincount(found.ravel(), grey.ravel())[1:] / polygons.pixels.values)

@@ -1,0 +1,95 @@
+"""Each kernel against its plain twin."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from skimage.measure import regionprops
+
+from geoweed.features import filters, regions
+from geoweed.features.colour import Palette, local_means, shares
+from geoweed.features.context import Places
+from geoweed.imagery.grid import Window
+from geoweed.products.cells import count_cells
+from geoweed.segment.graph import Graph
+from geoweed.segment.runs import components, find_runs, paint, touching
+
+sides, seeds = st.integers(1, 70), st.integers(0, 999)
+
+
+def noise(seed, *shape):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+@given(sides, sides, st.integers(1, 9), seeds)
+def test_filters(height, width, step, seed):
+    plane, taps = noise(seed, height, width), np.zeros(2 * step + 1)
+    taps[::step] = 1, 2, 1
+    weights = np.outer(taps, taps)
+    assert np.abs(filters.smooth(plane, step) - ndimage.correlate(plane / 16, weights, mode="nearest")).max() <= 1
+    for ours, theirs in ((filters.grow, ndimage.maximum_filter), (filters.shrink, ndimage.minimum_filter)):
+        assert (ours(plane, step) == theirs(plane, footprint=weights > 0, mode="nearest")).all()
+
+
+def test_palette():
+    bands, valid = noise(0, 4, 9, 33), noise(1, 9, 33) > 50
+    palette = Palette(np.random.default_rng(0).normal(20, 30, (4, 5)).astype(np.float32), np.arange(4, dtype=np.uint8))
+    pixels = bands[:, valid].T.astype(float)
+    expected = shares(pixels) @ palette.weights[:, :4].T + palette.weights[:, 4]
+    expected[:, 1] = pixels.mean(axis=1)
+    colours = palette.colours(bands, valid)
+    assert np.abs(colours[:, valid].T - expected.clip(0, 255)).max() <= 0.51
+    assert (colours[:, ~valid].T == palette.soil).all()
+
+
+def test_local_means_tend_to_the_typical_where_the_mask_is_empty():
+    planes, mask = np.full((1, 64, 160), 200, np.uint8), np.tile(np.arange(160) < 64, (64, 1))
+    means = local_means(planes, mask, np.array([50]), (1,))[0]
+    assert means[1, 1] > 190 and means[1, -1] == 50
+
+
+@given(sides, sides, st.integers(1, 30), seeds)
+def test_components_and_moments(height, width, cut, seed):
+    mask = noise(seed, height, width) > 150
+    runs = find_runs(mask, cut)
+    pairs = touching(runs)
+    label = components(len(runs), pairs)
+    expected = ndimage.label(mask, np.ones((3, 3)))[0]
+    assert (paint(runs, label + 1, np.zeros(mask.shape, np.int32)) == expected).all()
+    for sums, region in zip(regions.moments(runs, pairs, label), regionprops(expected), strict=True):
+        assert sums[regions.AREA] == region.area and tuple(sums[regions.TOP :]) == region.bbox
+        assert sums[regions.SUM_XX] == (region.coords[:, 1] ** 2).sum()
+        assert sums[regions.SUM_XY] == region.coords.prod(axis=1).sum()
+
+
+def test_graph_borders():
+    runs = find_runs(np.ones((4, 8), bool), 4)
+    graph = Graph.of(touching(runs), (runs[:, 1] // 4).astype(np.int32), 2)
+    assert graph.neighbour.tolist() == [1, 0] and graph.border.tolist() == [4, 4]
+    assert graph.spread(np.float32([[0], [8]]), np.float32([4, 12]), 1).ravel().tolist() == [4, 6]
+
+
+def test_means_round_regions():
+    rng = np.random.default_rng(0)
+    centre, values, mass = rng.integers(0, 200, (300, 2), np.int32), rng.random((300, 3), np.float32), 1 + rng.random(300, np.float32)
+    weight = (1 - ((centre[:, None] - centre) ** 2).sum(axis=2) / 40**2).clip(0) ** 2 * mass
+    means = Places.of(centre, (200, 200)).means(values, mass, 40, np.arange(300))
+    np.testing.assert_allclose(means[:, :3], weight @ values / weight.sum(axis=1, keepdims=True), rtol=1e-4)
+
+
+@pytest.mark.parametrize("angle", [0, 0.6, 2.0])
+def test_row_features_tell_on_from_off(angle):
+    along, across = (grid.ravel() for grid in np.meshgrid(np.arange(-250, 250, 9), np.arange(-250, 251, 50)))
+    points = np.vstack([np.column_stack([along, across]), [[0, 0], [0, 25]]])
+    centre = (points @ [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]] + 420).astype(np.int32)
+    on, off = Places.of(centre, (840, 840)).rows(np.full(len(centre), 50, np.float32), np.array([-2, -1]) + len(centre))
+    assert on[0] > 3 * off[0]
+
+
+@given(st.integers(1, 300), sides, st.integers(1, 300), st.integers(0, 500), seeds)
+def test_counting_cells(height, width, cell, corner, seed):
+    codes, core = noise(seed, height, width) % 4, Window(corner, corner, corner + height, corner + width)
+    expected = np.zeros((4, *core.coarsened(cell, cell).shape), int)
+    np.add.at(expected, (codes, *((np.indices(codes.shape) + corner) // cell - corner // cell)), 1)
+    assert (count_cells(codes, core, (cell, cell), 3)[1:] == expected[1:]).all()

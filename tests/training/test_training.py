@@ -1,0 +1,189 @@
+import io
+import json
+import zipfile
+
+import geopandas
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from affine import Affine
+from scipy import ndimage
+
+import geoweed
+from geoweed import GeoweedError, GeoweedWarning
+from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
+from geoweed.training.labels import read_labels
+from tests.helpers import UTM, read, write, write_shapes
+
+
+@pytest.fixture(scope="module")
+def clicks(sim):
+    """A point on each of 15 plants of every class."""
+    truth, rows = read(sim / "labels.tif"), []
+    with rasterio.open(sim / "labels.tif") as source:
+        for code, name in list(enumerate(CLASS_NAMES, 1))[1:]:
+            patches, count = ndimage.label(truth == code, np.ones((3, 3)))
+            largest = np.argsort(-np.bincount(patches.ravel())[1:])[:15] + 1
+            for row, column in ndimage.maximum_position(ndimage.distance_transform_edt(truth == code), patches, largest):
+                rows.append((name, shapely.Point(source.xy(row, column))))
+    return geopandas.GeoDataFrame(rows, columns=["class", "geometry"], crs=UTM)
+
+
+def miou(sim, model, tmp_path):
+    return geoweed.evaluate(geoweed.map_to_folder(sim / "field.tif", model, tmp_path / "out"), sim / "truth.tif", CLASS_NAMES)["miou"]
+
+
+@pytest.mark.parametrize("kind", ["clicks.geojson", "circles.shp", "clicks.kml"])
+def test_loose_labels_in_any_crs(sim, clicks, tmp_path, kind):
+    radius = np.where(clicks["class"] == "crop", 0.11, 0.07)
+    names = [f" {name.upper()} " if index % 2 else name for index, name in enumerate(clicks["class"])]
+    column = "Name" if kind.endswith("kml") else "Class"
+    labels = write_shapes(tmp_path / kind, clicks.buffer(radius) if "circles" in kind else clicks.geometry, to_crs=4326, **{column: names})
+    model = geoweed.train(sim / "train.tif", labels, check=False)
+    assert [entry.name for entry in model.classes] == list(CLASS_NAMES)
+    assert miou(sim, model, tmp_path) > 72
+
+
+@pytest.mark.parametrize("form", ["linear", "rbf", "soft"])
+def test_the_patch_method_learns_from_five_clicks_a_class(sim, clicks, tmp_path, form):
+    clicks.groupby("class").head(5).to_file(tmp_path / "few.gpkg")
+    geoweed.train(sim / "train.tif", tmp_path / "few.gpkg", method="patch", form=form, check=False).save(tmp_path / "patch.gwm")
+    assert miou(sim, tmp_path / "patch.gwm", tmp_path) > 60
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffLon;Lat;Class\r\n9,17512;52,00001;Crop \r\n\r\n;;\r\n9,17513;52,00002;weed\r\n",
+        'Scouting, 12 May\n\nclass\tlatitude\tlongitude\t\n"crop"\t52.00001\t9.17512\t\nWEED\t52.00002\t9.17513\t',
+        "sep=,\nx, y, class, notes\n9.17512, 52.00001, crop, \"a, b\"\n9.17513, 52.00002, weed",
+    ],
+)
+def test_tables_as_spreadsheets_save_them(tmp_path, text):
+    (tmp_path / "points.csv").write_text(text, newline="")
+    labels = read_labels(tmp_path / "points.csv", [], "class")
+    assert shapely.get_coordinates(labels.shapes).tolist() == [[9.17512, 52.00001], [9.17513, 52.00002]]
+    assert labels.classes.tolist() == ["crop", "weed"] and labels.crs == "EPSG:4326"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"lon,lat,class\n9.1,north,weed", "line 2: lat is 'north'"),
+        (b"lon,lat,class\n9,1,52,3,weed", "line 2: more cells"),
+        (b"lon,lat,kind\n9,52,weed", "--class-column"),
+        ("lon,lat,class\n9,52,weed".encode("utf-16"), "UTF-8"),
+        (b"lat,lon,class\n9.175,52.0,weed", "order of x and y"),
+        (b"lon,lat,class\n9,52,thistle", "no role for the class 'thistle'"),
+    ],
+)
+def test_bad_tables_name_the_cause(sim, tmp_path, content, message):
+    (tmp_path / "points.csv").write_bytes(content)
+    with pytest.raises(GeoweedError, match=message):
+        geoweed.train(sim / "train.tif", tmp_path / "points.csv")
+
+
+def test_broken_shapes_are_repaired_or_named(tmp_path):
+    bow = shapely.Polygon([(0, 0), (1, 1), (1, 0), (0, 1)])
+    path = write_shapes(tmp_path / "a.gpkg", [bow, None, bow.envelope], **{"class": ["weed", "crop", None]})
+    with pytest.warns(GeoweedWarning) as notes:
+        labels = read_labels(path, [], "class")
+    assert shapely.area(labels.shapes).sum() == 0.5
+    assert "feature 2, with no shape" in str(notes[0].message) and "feature 3, with no class" in str(notes[1].message)
+
+
+def test_a_class_with_no_labels_is_refused(sim):
+    with pytest.raises(GeoweedError, match="'weed_dock' has no labels"):
+        geoweed.train(sim / "train.tif", sim / "labels.tif", class_names=[*CLASS_NAMES, "weed_dock"])
+
+
+def test_a_protected_class_need_not_be_green(sim, tmp_path):
+    for image, labels in (("train", "labels"), ("field", "truth")):
+        rgb, codes = read(sim / f"{image}.tif"), read(sim / f"{labels}.tif")
+        for top, left in ((100, 150), (600, 700)):
+            part = np.s_[top : top + 200, left : left + 250]
+            rgb[(..., *part)], codes[part] = np.random.default_rng(0).normal((60, 70, 130), 4, (200, 250, 3)).transpose(2, 0, 1), 5
+        write(tmp_path / f"{image}.tif", rgb, like=sim / f"{image}.tif")
+        write(tmp_path / f"{labels}.tif", codes, like=sim / f"{image}.tif")
+    model = geoweed.train(tmp_path / "train.tif", tmp_path / "labels.tif", class_names=[*CLASS_NAMES, "pond"], roles={"Pond": "protect"}, check=False)
+    assert geoweed.evaluate(geoweed.map_to_folder(tmp_path / "field.tif", model, tmp_path / "out"), tmp_path / "truth.tif")["iou"]["pond"] > 95
+
+
+def test_held_out_accuracy_foretells_a_new_field(sim, model, result):
+    assert model.accuracy["miou"] == pytest.approx(geoweed.evaluate(result, sim / "truth.tif")["miou"], abs=5)
+
+
+@pytest.mark.parametrize("change", ["uint16", "darker", "float", "coarser"])
+def test_a_model_carries_over(sim, model, result, tmp_path, change):
+    rgb, options = read(sim / "field.tif"), {}
+    if change == "coarser":
+        with rasterio.open(sim / "field.tif") as source:
+            options["transform"] = source.transform @ Affine.scale(2)
+    values = {
+        "uint16": rgb * np.uint16(60),
+        "darker": (rgb * 0.7).astype(np.uint8),
+        "float": rgb / np.float32(255),
+        "coarser": rgb.reshape(3, 625, 2, 1125, 2).mean(axis=(2, 4)).astype(np.uint8),
+    }[change]
+    other = geoweed.map_to_folder(write(tmp_path / "a.tif", values, like=sim / "field.tif", **options), model, tmp_path / "out")
+    before, after = (geoweed.evaluate(each, sim / "truth.tif")["miou"] for each in (result, other))
+    assert after > before - (14 if change == "coarser" else 1) and other.summary["areas_m2"]["doubtful"] < 1
+
+
+def test_fallow(tmp_path):
+    for name, weeds in (("bare", 0), ("weedy", 5)):
+        simulate_field(5, 4, 4, weeds_per_m2=weeds, row_angle_deg=None).write(tmp_path / f"{name}.tif", tmp_path / "truth.tif")
+        result = geoweed.map_to_folder(tmp_path / f"{name}.tif", None, tmp_path / name, fallow=True)
+        assert result.summary["plants"]["weeds"] == pytest.approx(weeds * 20, rel=0.25)
+    assert geoweed.evaluate(result, tmp_path / "truth.tif", CLASS_NAMES)["cell_recall"] > 90
+    with pytest.raises(GeoweedError, match="no crop rows"):
+        geoweed.map_to_folder(tmp_path / "weedy.tif", None, tmp_path / "rows", rows=True)
+
+
+def test_rows_teach_a_model_and_are_written_as_lines(sim, tmp_path):
+    result = geoweed.map_to_folder(sim / "field.tif", None, tmp_path / "out", rows=True)
+    scores = geoweed.evaluate(result, sim / "truth.tif", CLASS_NAMES)
+    assert scores["cell_recall"] > 80 and scores["cell_precision"] > 70
+    assert geoweed.load_model(tmp_path / "out/model.gwm").hash == result.summary["model"]["hash"]
+    lines = geopandas.read_file(tmp_path / "out/rows.gpkg")
+    assert lines.length.sum() == pytest.approx(45 / ROW_SPACING_M, rel=0.15) and lines.length.max() > 4
+    assert lines.spacing_m.median() == pytest.approx(ROW_SPACING_M, rel=0.1)
+    (x0, y0), *_, (x1, y1) = lines.geometry[lines.length.idxmax()].coords
+    assert np.degrees(np.arctan((x1 - x0) / (y1 - y0))) == pytest.approx(12, abs=1.5)
+
+
+def test_rows_are_followed_round_a_curve():
+    from geoweed.features.rows import find_rows
+    from geoweed.imagery.grid import Window
+
+    radius, whole = np.hypot(*(np.indices((384, 384)) + 300.5)), Window(0, 0, 384, 384)
+    cover = (np.abs(radius % 20 - 10) < 2) & (np.random.default_rng(0).random(radius.shape) < 0.5)
+    middles = np.vstack([found.segments().mean(axis=1) for found in find_rows(cover, whole, whole)])
+    assert len(middles) > 100 and np.percentile(np.abs(np.hypot(*(middles + 300).T) % 20 - 10), 90) < 3
+
+
+def test_layers_to_label(sim, result, tmp_path):
+    geoweed.new_labels(sim / "field.tif", tmp_path / "new.gpkg", "soil,crop,<dock>")
+    empty, styles = (geopandas.read_file(tmp_path / "new.gpkg", layer=name) for name in ("labels", "layer_styles"))
+    assert empty.empty and empty.crs == UTM and "class" in empty and "&lt;dock&gt;" in styles.styleQML[0]
+    with pytest.raises(GeoweedError, match="never replaced"):
+        geoweed.suggest_labels(result, tmp_path / "new.gpkg")
+    geoweed.suggest_labels(result, tmp_path / "next.gpkg", 10)
+    asked = geopandas.read_file(tmp_path / "next.gpkg", layer="labels")
+    assert asked.plant.nunique() == 10 and asked["class"].isna().all() and set(asked.plant) <= set(result.plants.id)
+
+
+@pytest.mark.parametrize("harm", ["cut", "pickle", "shape", "newer"])
+def test_a_harmed_model_file_is_refused(sim, tmp_path, harm):
+    with zipfile.ZipFile(sim / "model.gwm") as source, zipfile.ZipFile(tmp_path / "bad.gwm", "w") as target:
+        for name in source.namelist():
+            content = source.read(name)
+            if name.endswith("plants/landmarks.npy") and harm in ("pickle", "shape"):
+                np.save(buffer := io.BytesIO(), np.array([[{}]]) if harm == "pickle" else np.zeros((3, 3)))
+                content = buffer.getvalue()
+            target.writestr(name, json.dumps(json.loads(content) | {"version": 99}) if harm == "newer" and name == "model.json" else content)
+    if harm == "cut":
+        (tmp_path / "bad.gwm").write_bytes((sim / "model.gwm").read_bytes()[:9000])
+    with pytest.raises(GeoweedError, match="upgrade" if harm == "newer" else "damaged"):
+        geoweed.load_model(tmp_path / "bad.gwm")
