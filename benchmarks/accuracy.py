@@ -51,13 +51,24 @@ def ablation(bench):
             mock.patch.multiple(describe, _NEAR_PX=1, _FAR_PX=1, _PLANT_PX=0, _SPREAD_STEPS=0),
         ],
         "Markov merging": [mock.patch.object(markov, "ITERATIONS", 0)],
-        "what refinement sees round a pixel": [mock.patch.object(refine, "refinement_features", blinded), mock.patch("geoweed.training.stages.refinement_features", blinded)],
+        "what refinement sees round a pixel": [
+            mock.patch.object(refine, "refinement_features", blinded),
+            mock.patch("geoweed.training.stages.refinement_features", blinded),
+        ],
     }
     yield _heading(bench, "mIoU without")
     for name, patches in switches.items():
         for patch in patches:
             patch.start()
-        yield name, *(bench.scores(field, bench.train(field, field / "train_labels.tif") if patches else bench.model(field))["miou"] for field in bench.fields)
+        yield (
+            name,
+            *(
+                bench.scores(field, bench.train(field, field / "train_labels.tif") if patches else bench.model(field))[
+                    "miou"
+                ]
+                for field in bench.fields
+            ),
+        )
         mock.patch.stopall()
 
 
@@ -83,21 +94,34 @@ def labelling_loop(bench, rounds=2, added=30):
         truth, transform, crs = _read(field / "train_labels.tif")
         names, scores = np.array(["", *class_names(field).split(",")]), []
         patches = ndimage.label(truth > 1)[0]
-        plants = np.array([_middle(patches, box, number) for number, box in enumerate(ndimage.find_objects(patches), 1)])
+        plants = np.array(
+            [_middle(patches, box, number) for number, box in enumerate(ndimage.find_objects(patches), 1)]
+        )
         plants = plants[np.bincount(patches.ravel())[1:] * transform.a**2 >= WEEDY_M2]
 
         def miou(at, field=field, truth=truth, transform=transform, crs=crs, names=names):
             points = geopandas.points_from_xy(*(transform @ (at[:, 1] + 0.5, at[:, 0] + 0.5)), crs=crs)
-            geopandas.GeoDataFrame({"class": names[truth[tuple(at.T)]]}, geometry=points).to_file(path := bench.fresh("labels.gpkg"))
-            return bench.scores(field, bench.train(field, path), field / "train.tif", field / "train_labels.tif")["miou"]
+            geopandas.GeoDataFrame({"class": names[truth[tuple(at.T)]]}, geometry=points).to_file(
+                path := bench.fresh("labels.gpkg")
+            )
+            return bench.scores(field, bench.train(field, path), field / "train.tif", field / "train_labels.tif")[
+                "miou"
+            ]
 
         for rng in map(np.random.default_rng, range(rounds)):
-            first = np.vstack([rng.choice(plants[truth[tuple(plants.T)] == code], 4, replace=False) for code in range(2, len(names))])
+            first = np.vstack(
+                [rng.choice(plants[truth[tuple(plants.T)] == code], 4, replace=False) for code in range(2, len(names))]
+            )
             start = miou(first)
             geoweed.suggest_labels(bench.work / "result", bench.fresh("next.gpkg"), added)
             asked = geopandas.read_file(bench.work / "next.gpkg", layer="labels").geometry
             suggested = np.column_stack((~transform @ (asked.x.values, asked.y.values))[::-1]).astype(int)
-            scores.append([start, *(miou(np.vstack([first, more])) for more in (suggested, rng.choice(plants, added, replace=False)))])
+            scores.append(
+                [
+                    start,
+                    *(miou(np.vstack([first, more])) for more in (suggested, rng.choice(plants, added, replace=False))),
+                ]
+            )
         yield field.name, *np.mean(scores, axis=0)
 
 
@@ -119,40 +143,63 @@ def from_rows(bench):
 def carry_over(bench):
     field = bench.fields[0]
     rgb, transform, crs = _read(field / "test.tif")
-    degrees = rasterio.warp.reproject(rgb, src_transform=transform, src_crs=crs, dst_crs="EPSG:4326", resampling=rasterio.warp.Resampling.cubic)
+    degrees = rasterio.warp.reproject(
+        rgb, src_transform=transform, src_crs=crs, dst_crs="EPSG:4326", resampling=rasterio.warp.Resampling.cubic
+    )
     halved = rgb.reshape(3, rgb.shape[1] // 2, 2, -1, 2).mean(axis=(2, 4)).round().astype(np.uint8)
     yield f"{field.name}'s test image", "mIoU", "doubtful %"
     for name, (values, placed, own_crs) in {
         "as it is": (rgb, transform, crs),
         "as uint16": (rgb * np.uint16(257), transform, crs),
-        "with a black border": (np.pad(rgb, [(0, 0), (300, 300), (300, 300)]), transform @ Affine.translation(-300, -300), crs),
+        "with a black border": (
+            np.pad(rgb, [(0, 0), (300, 300), (300, 300)]),
+            transform @ Affine.translation(-300, -300),
+            crs,
+        ),
         "in EPSG:4326": (*degrees, "EPSG:4326"),
         "25% darker": ((rgb * 0.75).astype(np.uint8), transform, crs),
         "25% brighter": ((rgb * 1.25).clip(0, 255).astype(np.uint8), transform, crs),
         "at twice the pixel size": (halved, transform @ Affine.scale(2), crs),
     }.items():
         shape = dict(zip(("count", "height", "width"), values.shape, strict=True))
-        with rasterio.open(path := bench.fresh("altered.tif"), "w", dtype=values.dtype, crs=own_crs, transform=placed, **shape) as out:
+        with rasterio.open(
+            path := bench.fresh("altered.tif"), "w", dtype=values.dtype, crs=own_crs, transform=placed, **shape
+        ) as out:
             out.write(values)
-        miou, areas = bench.scores(field, bench.model(field), path)["miou"], geoweed.open_result(bench.work / "result").summary["areas_m2"]
+        miou, areas = (
+            bench.scores(field, bench.model(field), path)["miou"],
+            geoweed.open_result(bench.work / "result").summary["areas_m2"],
+        )
         yield name, miou, 100 * areas["doubtful"] / areas["imaged"]
 
 
 def spraying(bench):
-    yield "field", "weedy cells, % of area", "no margin: weeds covered", "area", "defaults, moved 0.2 m the worst way: weeds covered", "area"
+    yield (
+        "field",
+        "weedy cells, % of area",
+        "no margin: weeds covered",
+        "area",
+        "defaults, moved 0.2 m the worst way: weeds covered",
+        "area",
+    )
     for field in bench.fields:
         truth, transform, _ = _read(field / "test_truth.tif")
         result, weed = geoweed.map_to_folder(field / "test.tif", bench.model(field), bench.fresh("result")), truth > 2
         patch = ndimage.label(weed, np.ones((3, 3)))[0][weed]
         size = np.bincount(patch)[1:]
-        rows, columns = ((np.bincount(patch, axis)[1:] / size)[size * transform.a**2 >= 0.999 * WEEDY_M2] for axis in np.nonzero(weed))
+        rows, columns = (
+            (np.bincount(patch, axis)[1:] / size)[size * transform.a**2 >= 0.999 * WEEDY_M2]
+            for axis in np.nonzero(weed)
+        )
         x, y = transform @ (columns + 0.5, rows + 0.5)
         side, imaged_m2 = round(0.25 / transform.a), np.count_nonzero(truth) * transform.a**2
         counts = np.bincount(np.ravel_multi_index([axis // side for axis in np.nonzero(weed)], truth.shape))
         ideal = 100 * np.sum(counts * transform.a**2 >= 0.999 * WEEDY_M2) * (side * transform.a) ** 2 / imaged_m2
         row = [field.name, float(ideal)]
         for options, reach in (({"buffer_m": 0, "min_length_m": 0}, 0), ({}, 0.2)):
-            zones = geopandas.read_file(geoweed.prescribe(result, bench.fresh("rx"), rate=200, **options).location, layer=0)
+            zones = geopandas.read_file(
+                geoweed.prescribe(result, bench.fresh("rx"), rate=200, **options).location, layer=0
+            )
             on, angles = zones[zones.rate > 0].union_all(), np.radians(range(0, 360, 45))
             moved = [(x + reach * np.cos(angle), y + reach * np.sin(angle)) for angle in angles]
             covered = min(shapely.contains_xy(on, *place).mean() for place in moved)

@@ -84,7 +84,16 @@ class Bench:
 
     def peer(self, name, field, *more):
         """Returns its own timing of the mapping, and the run as a whole."""
-        run = timed(sys.executable, self.options.peers, name, field, self.fresh("peer"), "--steps", self.options.unet_steps, *more)
+        run = timed(
+            sys.executable,
+            self.options.peers,
+            name,
+            field,
+            self.fresh("peer"),
+            "--steps",
+            self.options.unet_steps,
+            *more,
+        )
         return json.loads(run.printed.splitlines()[-1]), run
 
     def mosaic(self, name, side, change=lambda pixels: pixels, **profile):
@@ -93,12 +102,30 @@ class Bench:
             return path
         with rasterio.open(self.fields[0] / "test.tif") as source:
             pixels = change(np.vstack([source.read(), source.dataset_mask()[None]]))
-            profile = {"crs": source.crs, "transform": source.transform, "count": len(pixels), "dtype": pixels.dtype} | (
-                profile or {"tiled": True, "compress": "deflate", "predictor": 2, "zlevel": 1, "photometric": "rgb", "alpha": "yes"}
+            profile = {
+                "crs": source.crs,
+                "transform": source.transform,
+                "count": len(pixels),
+                "dtype": pixels.dtype,
+            } | (
+                profile
+                or {
+                    "tiled": True,
+                    "compress": "deflate",
+                    "predictor": 2,
+                    "zlevel": 1,
+                    "photometric": "rgb",
+                    "alpha": "yes",
+                }
             )
         rows, columns = (np.pad(np.arange(length), (0, side), "symmetric")[:side] for length in pixels.shape[1:])
         blocks = {"blockxsize": 512, "blockysize": 512} if profile.get("tiled") else {}
-        with rasterio.open(path, "w", width=side, height=side, bigtiff="yes", num_threads="all_cpus", **blocks, **profile) as out:
+        with rasterio.open(
+            path, "w", width=side, height=side, bigtiff="yes", num_threads="all_cpus", **blocks, **profile
+        ) as out:
             for top in range(0, side, 512):
-                out.write(pixels[:, rows[top : top + 512]].take(columns, 2), window=Window(top, 0, min(top + 512, side), side).spans)
+                out.write(
+                    pixels[:, rows[top : top + 512]].take(columns, 2),
+                    window=Window(top, 0, min(top + 512, side), side).spans,
+                )
         return path

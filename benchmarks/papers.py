@@ -20,7 +20,12 @@ from geoweed.segment.relax import METHODS
 
 def texture(bench):
     image, corner = bench.fields[0] / "test.tif", bench.fresh("corner.tif")
-    with rasterio.open(image) as source, rasterio.open(corner, "w", width=400, height=400, count=1, dtype="uint8", crs=source.crs, transform=source.transform) as out:
+    with (
+        rasterio.open(image) as source,
+        rasterio.open(
+            corner, "w", width=400, height=400, count=1, dtype="uint8", crs=source.crs, transform=source.transform
+        ) as out,
+    ):
         out.write(source.read(2, window=((0, 400), (0, 400))) // 4, 1)
     options = "--band", 2, "--window", 7, "--levels", 64, "--features", "asm,contrast,correlation,homogeneity,entropy"
     command("texture", corner, "-o", bench.fresh("texture.tif"))
@@ -28,7 +33,10 @@ def texture(bench):
     timed("grass", "-e", "-c", corner, location := bench.fresh("grass"))
     grass = "grass", location / "PERMANENT", "--exec"
     overhead = timed(*grass, "r.in.gdal", f"input={corner}", "output=grey").cpu_s
-    theirs = (timed(*grass, "r.texture", "input=grey", "output=t", "size=7", "method=asm,contrast,corr,idm,entr").cpu_s - overhead) / megapixels(corner)
+    theirs = (
+        timed(*grass, "r.texture", "input=grey", "output=t", "size=7", "method=asm,contrast,corr,idm,entr").cpu_s
+        - overhead
+    ) / megapixels(corner)
     yield "CPU µs per pixel: geoweed", "r.texture", "ratio"
     yield f"{ours:.2f}", theirs, theirs / ours
 
@@ -72,7 +80,9 @@ def _sets(bench):
 def _accuracies(describer, folder, shots, **options):
     pictures, labels, names = photos.labelled_photos(folder)
     values = describer.describe(pictures)
-    return [learn.accuracy_over_draws(describer, values, labels, names, count, **options)["accuracy"] for count in shots]
+    return [
+        learn.accuracy_over_draws(describer, values, labels, names, count, **options)["accuracy"] for count in shots
+    ]
 
 
 def few_shot(bench):
@@ -88,13 +98,24 @@ def few_shot(bench):
             "the paper's 96, mixed kernel": [geoweed.MixedKernelSVC([0.2])],
             "the paper's 96, stepwise and mixed": [geoweed.StepwiseDiscriminant(), geoweed.MixedKernelSVC([0.2])],
         }.items():
-            yield folder.name, name, "", *(_estimator_accuracy(make_pipeline(StandardScaler(), *steps), values, labels, count) for count in shots[1:])
+            yield (
+                folder.name,
+                name,
+                "",
+                *(
+                    _estimator_accuracy(make_pipeline(StandardScaler(), *steps), values, labels, count)
+                    for count in shots[1:]
+                ),
+            )
 
 
 def _estimator_accuracy(estimator, values, labels, shots):
     rng, scores = np.random.default_rng(0), []
     for _ in range(10):
-        shown = np.isin(np.arange(len(labels)), [rng.choice(np.flatnonzero(labels == k), shots, replace=False) for k in np.unique(labels)])
+        shown = np.isin(
+            np.arange(len(labels)),
+            [rng.choice(np.flatnonzero(labels == k), shots, replace=False) for k in np.unique(labels)],
+        )
         scores.append(100 * estimator.fit(values[shown], labels[shown]).score(values[~shown], labels[~shown]))
     return float(np.mean(scores))
 
@@ -115,9 +136,16 @@ def species(bench, shots=15):
     with rasterio.open(field / "train_labels.tif") as dataset:
         truth = dataset.read(1)
     for code, name in list(enumerate(names, 1))[2:]:
-        boxes = np.array([(rows.start, columns.start, rows.stop, columns.stop) for rows, columns in ndimage.find_objects(ndimage.label(truth == code)[0])])
+        boxes = np.array(
+            [
+                (rows.start, columns.start, rows.stop, columns.stop)
+                for rows, columns in ndimage.find_objects(ndimage.label(truth == code)[0])
+            ]
+        )
         (folder / name).mkdir(parents=True)
-        for number, chip in enumerate(chips.cut_chips(view, np.random.default_rng(0).choice(boxes, shots, replace=False))):
+        for number, chip in enumerate(
+            chips.cut_chips(view, np.random.default_rng(0).choice(boxes, shots, replace=False))
+        ):
             Image.fromarray(chip).save(folder / name / f"{number}.png")
     yield "species from", *(f"IoU of {name}" for name in names[2:]), "% right, of weed pixels found"
     for title, options in {

@@ -21,7 +21,13 @@ def farm_prescription(bench):
         order = "--rate", 200, "--boundary", edge, "--position-error", "rtk", "--format", "isoxml"
         run = command("prescribe", result.location, *order, "-o", bench.fresh("rx"))
         size = round(side_m**2 / 1e4), f"{weeds:,}"
-        yield *size, "prescribe, with ISOXML and the report", run.wall_s, f"{run.peak_gib:.2f}", (bench.work / "rx/report.html").stat().st_size / 1e6
+        yield (
+            *size,
+            "prescribe, with ISOXML and the report",
+            run.wall_s,
+            f"{run.peak_gib:.2f}",
+            (bench.work / "rx/report.html").stat().st_size / 1e6,
+        )
         run = command("export", bench.work / "rx", "--format", "shapefile", "-o", bench.fresh("stick"))
         yield *size, "export as a shapefile", run.wall_s, f"{run.peak_gib:.2f}", ""
 
@@ -33,7 +39,9 @@ def season(bench):
         (flights := bench.fresh("flights")).mkdir()
         for number in range(count):
             os.link(flight, flights / f"{number}{flight.suffix}")
-        (path := bench.work / "season.yaml").write_text(f"flights: flights\nmodel: {model}\nout: {bench.fresh('season')}\nprescription: {{rate: 200}}")
+        (path := bench.work / "season.yaml").write_text(
+            f"flights: flights\nmodel: {model}\nout: {bench.fresh('season')}\nprescription: {{rate: 200}}"
+        )
         return path
 
     yield "measure", "value"
@@ -55,7 +63,9 @@ def season(bench):
         for band in (1, 2, 3)
     )
     place = "<SRS>EPSG:32632</SRS><GeoTransform>500000,0.0027,0,5700000,0,-0.0027</GeoTransform>"
-    (huge := bench.fresh("huge.vrt")).write_text(f'<VRTDataset rasterXSize="100000" rasterYSize="100000">{place}{bands}</VRTDataset>')
+    (huge := bench.fresh("huge.vrt")).write_text(
+        f'<VRTDataset rasterXSize="100000" rasterYSize="100000">{place}{bands}</VRTDataset>'
+    )
 
     def stop_at_the_first_tile(key, step, done, count):
         if step == "mapping":

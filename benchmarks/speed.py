@@ -22,13 +22,27 @@ def beside_peers(bench):
         runs = [(*bench.peer(name, field), _peer_scores(bench, field)) for field in fields]
         yield name, *(scores for *_, scores in runs), f"{runs[0][0]['mpx_per_s']:.2f}", runs[0][1].peak_gib
     trainings = [
-        command("train", field / "train.tif", "--labels", field / "train_labels.tif", "--class-names", class_names(field), "-o", bench.fresh(f"{field.name}.gwm"))
+        command(
+            "train",
+            field / "train.tif",
+            "--labels",
+            field / "train_labels.tif",
+            "--class-names",
+            class_names(field),
+            "-o",
+            bench.fresh(f"{field.name}.gwm"),
+        )
         for field in fields
     ]
     scores = [_pair(bench.scores(field, bench.model(field))) for field in fields]
     run = _map(bench, fields[0] / "test.tif")
     yield "geoweed", *scores, megapixels(fields[0] / "test.tif") / run.wall_s, run.peak_gib
-    yield "geoweed's training", *(f"{training.wall_s:.0f} s" for training in trainings), "", max(training.peak_gib for training in trainings)
+    yield (
+        "geoweed's training",
+        *(f"{training.wall_s:.0f} s" for training in trainings),
+        "",
+        max(training.peak_gib for training in trainings),
+    )
 
 
 def _pair(scores):
@@ -38,7 +52,9 @@ def _pair(scores):
 def _peer_scores(bench, field):
     classes = sorted(geoweed.load_model(bench.model(field)).classes, key=lambda entry: entry.code)
     with rasterio.open(field / "test_truth.tif") as truth, rasterio.open(bench.work / "peer/classes.tif") as found:
-        matrix = accuracy.confusion(truth.read(1), found.read(1).clip(1, len(classes)).astype(np.uint8), len(classes) + 1)
+        matrix = accuracy.confusion(
+            truth.read(1), found.read(1).clip(1, len(classes)).astype(np.uint8), len(classes) + 1
+        )
     return _pair(accuracy.scores(matrix[1:, 1:], classes))
 
 
@@ -69,7 +85,9 @@ def gigapixel(bench):
     images = {
         "tiled, deflate": bench.mosaic("tiled", side),
         "a tenth of the pixels": bench.mosaic("tiled", round(side / 10**0.5)),
-        "striped, deflate": bench.mosaic("striped", side, compress="deflate", predictor=2, zlevel=1, photometric="rgb", alpha="yes"),
+        "striped, deflate": bench.mosaic(
+            "striped", side, compress="deflate", predictor=2, zlevel=1, photometric="rgb", alpha="yes"
+        ),
         "closed canopy": bench.mosaic("canopy", side // 3, _covered_with(bench, lambda codes: codes == 2)),
     }
     _map(bench, field / "test.tif")
@@ -81,8 +99,13 @@ def gigapixel(bench):
 
 
 def stage_times(bench):
-    mosaic, model = Mosaic.open(bench.mosaic("tiled", bench.options.side)), geoweed.load_model(bench.model(bench.fields[0]))
-    job = Job(model.view(mosaic, mosaic.exposure(model.bands)), model, model.classes, 0.25, 4096, str(bench.fresh("stages")))
+    mosaic, model = (
+        Mosaic.open(bench.mosaic("tiled", bench.options.side)),
+        geoweed.load_model(bench.model(bench.fields[0])),
+    )
+    job = Job(
+        model.view(mosaic, mosaic.exposure(model.bands)), model, model.classes, 0.25, 4096, str(bench.fresh("stages"))
+    )
     tile = job.tiles()[len(job.tiles()) // 2 + 1]
     run_tile(job, tile)
     (profile := cProfile.Profile()).runcall(run_tile, job, tile)
@@ -91,7 +114,8 @@ def stage_times(bench):
         "decode and normalise": spent["read_own"],
         "colours and gate": spent["colours"] + spent["candidates"],
         "vegetation SVM, split and texture": spent["find_vegetation"] - spent["candidates"],
-        "region context and SVMs": spent["predict"] - sum(spent[name] for name in ("find_vegetation", "merge", "_refine", "doubtful_blocks")),
+        "region context and SVMs": spent["predict"]
+        - sum(spent[name] for name in ("find_vegetation", "merge", "_refine", "doubtful_blocks")),
         "Markov merging": spent["merge"],
         "refinement": spent["_refine"],
         "doubt": spent["doubtful_blocks"],
@@ -112,19 +136,37 @@ def width(bench):
     def mostly_border(pixels):
         return pixels * (np.arange(pixels.shape[2]) < 300)
 
-    in_python = "import geoweed, sys; geoweed.write_result(geoweed.map_weeds(geoweed.open_mosaic(sys.argv[1]), sys.argv[2]), sys.argv[3])"
+    in_python = (
+        "import geoweed as g, sys; _, a, m, out = sys.argv; g.write_result(g.map_weeds(g.open_mosaic(a), m), out)"
+    )
     runs = {
         "--help": lambda: command("--help"),
         "map, the test image": lambda: _map(bench, small),
-        "prescribe that, with its report": lambda: command("prescribe", bench.work / "result", "--rate", 200, "-o", bench.fresh("rx")),
+        "prescribe that, with its report": lambda: command(
+            "prescribe", bench.work / "result", "--rate", 200, "-o", bench.fresh("rx")
+        ),
         "map --rows, the test image": lambda: _map(bench, small, "--rows"),
         "segment, the test image": lambda: command("segment", small, "-o", bench.fresh("regions.tif")),
         "map, 67 Mpx, deflate": lambda: _map(bench, tiled),
-        "the same from Python, through xarray": lambda: timed(sys.executable, "-c", in_python, tiled, model, bench.fresh("result")),
+        "the same from Python, through xarray": lambda: timed(
+            sys.executable, "-c", in_python, tiled, model, bench.fresh("result")
+        ),
         "the same with --fallow": lambda: _map(bench, tiled, "--fallow"),
-        "map, 67 Mpx, JPEG": lambda: _map(bench, bench.mosaic("jpeg", side, lambda pixels: pixels[:3], tiled=True, compress="jpeg", photometric="ycbcr")),
-        "map, 67 Mpx, five float bands": lambda: _map(bench, bench.mosaic("floats", side, five_floats, tiled=True), "--model", model, "--bands", "red,green,blue,rededge,nir"),
-        "map, 67 Mpx, all weeds": lambda: _map(bench, bench.mosaic("weedy", side, _covered_with(bench, lambda codes: codes > 2))),
+        "map, 67 Mpx, JPEG": lambda: _map(
+            bench,
+            bench.mosaic("jpeg", side, lambda pixels: pixels[:3], tiled=True, compress="jpeg", photometric="ycbcr"),
+        ),
+        "map, 67 Mpx, five float bands": lambda: _map(
+            bench,
+            bench.mosaic("floats", side, five_floats, tiled=True),
+            "--model",
+            model,
+            "--bands",
+            "red,green,blue,rededge,nir",
+        ),
+        "map, 67 Mpx, all weeds": lambda: _map(
+            bench, bench.mosaic("weedy", side, _covered_with(bench, lambda codes: codes > 2))
+        ),
         "map, 67 Mpx, mostly border": lambda: _map(bench, bench.mosaic("border", side, mostly_border)),
     }
     yield "command", "seconds", "peak GiB"

@@ -83,7 +83,9 @@ def write_result(
     """
     request = origin_of(mapped)
     if not isinstance(request, Request):
-        raise GeoweedError("write_result takes a Dataset just as map_weeds returned it: cut the mosaic before mapping it")
+        raise GeoweedError(
+            "write_result takes a Dataset just as map_weeds returned it: cut the mosaic before mapping it"
+        )
     request = replace(request, settings=replace(request.settings, cell_m=cell_m))
     return _run(request, out, species, overwrite, workers, scheduler, progress)
 

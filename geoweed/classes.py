@@ -48,7 +48,9 @@ def split_names(names: str | Sequence[str]) -> list[str]:
 def assign_roles(names: Sequence[str], roles: Mapping[str, str], keep_order: bool) -> tuple[ClassInfo, ...]:
     """Classes in the order of `ROLES`. Their codes follow `names` if `keep_order`, and that order otherwise."""
     if len(names) > MAX_CLASSES:
-        raise GeoweedError(f"the labels have {len(names)} classes, over the limit of {MAX_CLASSES}: check --class-column")
+        raise GeoweedError(
+            f"the labels have {len(names)} classes, over the limit of {MAX_CLASSES}: check --class-column"
+        )
     given = {tidy(name): role for name, role in roles.items()}
     for name, role in given.items():
         if role not in ROLES:
@@ -62,10 +64,7 @@ def assign_roles(names: Sequence[str], roles: Mapping[str, str], keep_order: boo
             f"or --protect, as in --weed {unknown[0]!r}"
         )
     ordered = [
-        name
-        for role in ROLES
-        for name in sorted(names, key=lambda name: (name != role, name))
-        if role_of[name] == role
+        name for role in ROLES for name in sorted(names, key=lambda name: (name != role, name)) if role_of[name] == role
     ]
     classes: list[ClassInfo] = []
     for name in ordered:

@@ -30,17 +30,34 @@ def run_demo(out: str, overwrite: bool, say: Callable[[str], None]) -> None:
         field = simulate_field(12, 8, seed=2, east_m=6, weeds_per_m2=0.8)
         field.write(files.folder / "field.tif", files.folder / "truth.tif")
         edge = shapely.Polygon(field.grid.corners())
-        vectors.write_layer(files.folder / "boundary.gpkg", "boundary", np.array([edge]), {"name": ["Demo field"]}, field.grid.crs, "Polygon")
+        vectors.write_layer(
+            files.folder / "boundary.gpkg",
+            "boundary",
+            np.array([edge]),
+            {"name": ["Demo field"]},
+            field.grid.crs,
+            "Polygon",
+        )
         say("2/4 Training on one part of it. The first run also compiles the kernels")
-        train(files.folder / "train.tif", files.folder / "labels.tif", class_names=CLASS_NAMES, check=False).save(files.folder / "model.gwm")
+        train(files.folder / "train.tif", files.folder / "labels.tif", class_names=CLASS_NAMES, check=False).save(
+            files.folder / "model.gwm"
+        )
         files.claim("demo")
     say("3/4 Mapping another part")
-    result = map_to_folder(folder / "field.tif", folder / "model.gwm", folder / "result", boundary=folder / "boundary.gpkg", overwrite=overwrite)
+    result = map_to_folder(
+        folder / "field.tif",
+        folder / "model.gwm",
+        folder / "result",
+        boundary=folder / "boundary.gpkg",
+        overwrite=overwrite,
+    )
     scores = evaluate(result, folder / "truth.tif")
     say(f"    {result.summary['plants']['weeds']} weeds. mIoU {scores['miou']}% against the simulated truth")
     say("4/4 Prescribing")
     with warnings.catch_warnings(action="ignore", category=GeoweedWarning):
-        written = prescribe(result, folder / "rx", rate=200, dose=1.5, price=60, position_error_m="rtk", format="isoxml", overwrite=True)
+        written = prescribe(
+            result, folder / "rx", rate=200, dose=1.5, price=60, position_error_m="rtk", format="isoxml", overwrite=True
+        )
     say(f"    {written.totals}, saving {1 - written.outcome.sprayed_share:.0%}\n")
     for name, meaning in {
         "rx/report.html": "the report: open this first",

@@ -23,7 +23,11 @@ class Outline:
     def to(self, crs: str | None) -> Any:
         """Its shape in another CRS. Empty if it has no place there."""
         # Long edges are curves in another projection.
-        dense = shapely.segmentize(self.shape, self.shape.length / 200) if self.crs != crs and self.shape.length else self.shape
+        dense = (
+            shapely.segmentize(self.shape, self.shape.length / 200)
+            if self.crs != crs and self.shape.length
+            else self.shape
+        )
         moved = vectors.reproject(dense, self.crs, crs)
         return vectors.repaired(moved) if np.isfinite(shapely.get_coordinates(moved)).all() else shapely.Polygon()
 
@@ -51,12 +55,16 @@ def read_exclusion(location: storage.Location) -> Outline:
 def read_line(location: storage.Location, field: str | None = None) -> Outline:
     """The first straight guidance line in a file, or the first of the named field."""
     shapes, names, crs = _features(location, lines=True)
-    lines = [(shape, tidy(name)) for shape, name in zip(shapes, names, strict=True) if shapely.get_dimensions(shape) == 1]
+    lines = [
+        (shape, tidy(name)) for shape, name in zip(shapes, names, strict=True) if shapely.get_dimensions(shape) == 1
+    ]
     lines = [line for line in lines if field and line[1] == tidy(field)] or lines
     if not lines:
         raise GeoweedError(f"{storage.redact(location)} has no AB line")
     if len({name for _, name in lines}) > 1:
-        raise GeoweedError(f"{storage.redact(location)} has lines for {_listed([name for _, name in lines])}: choose with --field NAME")
+        raise GeoweedError(
+            f"{storage.redact(location)} has lines for {_listed([name for _, name in lines])}: choose with --field NAME"
+        )
     return Outline(shapely.LineString(shapely.get_coordinates(lines[0][0])[[0, -1]]), crs)
 
 
@@ -68,7 +76,11 @@ def _areas(location: storage.Location) -> tuple[Array, Array, str | None]:
     is_area = shapely.area(shapes) > 0
     if not is_area.any():
         raise GeoweedError(f"{storage.redact(location)} has no polygon to use as a boundary")
-    return np.array([shapely.multipolygons(vectors.polygons_of(shape)) for shape in shapes[is_area]]), names[is_area], crs
+    return (
+        np.array([shapely.multipolygons(vectors.polygons_of(shape)) for shape in shapes[is_area]]),
+        names[is_area],
+        crs,
+    )
 
 
 def _features(location: storage.Location, lines: bool) -> tuple[Array, Array, str | None]:
@@ -81,7 +93,9 @@ def _features(location: storage.Location, lines: bool) -> tuple[Array, Array, st
         features = [
             feature
             for layer in layers
-            for feature in zip(vectors.reproject(layer.shapes, layer.crs, crs), _names(layer, len(layers) > 1), strict=True)
+            for feature in zip(
+                vectors.reproject(layer.shapes, layer.crs, crs), _names(layer, len(layers) > 1), strict=True
+            )
             if feature[0] is not None and not feature[0].is_empty
         ]
     if not features:

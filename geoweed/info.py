@@ -43,7 +43,9 @@ def _grid_facts(grid: Grid) -> dict[str, str]:
 
 
 def _classes_text(classes: Sequence[ClassInfo]) -> str:
-    return ", ".join(f"{entry.code} {entry.name} ({entry.role})" for entry in sorted(classes, key=lambda entry: entry.code))
+    return ", ".join(
+        f"{entry.code} {entry.name} ({entry.role})" for entry in sorted(classes, key=lambda entry: entry.code)
+    )
 
 
 def _mosaic_facts(location: str, reading: dict[str, Any]) -> dict[str, str]:
@@ -55,15 +57,22 @@ def _mosaic_facts(location: str, reading: dict[str, Any]) -> dict[str, str]:
     except GeoweedError as error:
         if any(reading.values()) or "--" not in str(error):
             raise
-        return {"size": _grid_facts(header.grid)["size"], "bands": f"{len(header.tags)} of {header.dtype}", "needs": str(error)}
+        return {
+            "size": _grid_facts(header.grid)["size"],
+            "bands": f"{len(header.tags)} of {header.dtype}",
+            "needs": str(error),
+        }
     grid = mosaic.grid
     windows = (window for window, _ in zip(spread_tiles(grid.window, _LOOK_PX), range(_LOOKS), strict=False))
     imaged = np.concatenate([mosaic.read(window, mosaic.bands)[1].ravel() for window in windows]).mean()
     facts = _grid_facts(grid) | {
         "bands": f"{', '.join(mosaic.names)} ({header.dtype})",
-        "imaged": f"about {area_text(imaged * grid.height * grid.width * grid.pixel_size_m**2)}; {1 - imaged:.0%} is outside",
+        "imaged": f"about {area_text(imaged * grid.height * grid.width * grid.pixel_size_m**2)}; "
+        "{1 - imaged:.0%} is outside",
     }
-    return facts | ({"note": "too coarse to count single plants"} if grid.pixel_size_m > cells.COUNTABLE_PIXEL_M else {})
+    return facts | (
+        {"note": "too coarse to count single plants"} if grid.pixel_size_m > cells.COUNTABLE_PIXEL_M else {}
+    )
 
 
 def _model_facts(location: str) -> dict[str, str]:
@@ -80,7 +89,11 @@ def _model_facts(location: str) -> dict[str, str]:
     from geoweed.fewshot.species_model import load_species_model
 
     species = load_species_model(location)
-    return {"species": ", ".join(species.names), "features": f"{species.describer.features} {species.describer.network}".strip(), "hash": species.hash}
+    return {
+        "species": ", ".join(species.names),
+        "features": f"{species.describer.features} {species.describer.network}".strip(),
+        "hash": species.hash,
+    }
 
 
 def result_facts(result: Result) -> dict[str, str]:
@@ -91,6 +104,8 @@ def result_facts(result: Result) -> dict[str, str]:
         "cell": f"{result.cell_grid.pixel_size_m:.3g} m",
         "imaged": f"{area_text(areas['imaged'])}, {areas['doubtful'] / areas['imaged']:.0%} of it doubtful",
         "weeds": f"{areas['weed'] / areas['imaged']:.2%} cover ({species})",
-        "plants": f"{plants['weeds']:,} weeds, and {plants['doubtful']:,} doubtful" if plants else "too coarse to count",
+        "plants": f"{plants['weeds']:,} weeds, and {plants['doubtful']:,} doubtful"
+        if plants
+        else "too coarse to count",
         "model": summary["model"]["hash"],
     }

@@ -89,10 +89,21 @@ def load(location: storage.Location, kind: type[T], parts: Sequence[type]) -> T:
             if description["format"] == FORMAT and description["version"] > VERSION:
                 raise GeoweedError(f"{name} is in model format {description['version']}: upgrade geoweed to read it")
             if (found := description["model"]["kind"]) != kind.__name__:
-                raise WrongKindError(f"{name} comes from `{_MADE_BY[found]}`, but a file from `{_MADE_BY[kind.__name__]}` is needed here")
+                raise WrongKindError(
+                    f"{name} comes from `{_MADE_BY[found]}`, but a file from `{_MADE_BY[kind.__name__]}` is needed here"
+                )
             model = decode(description["model"])
         if not model.check():
             raise ValueError("its arrays do not fit each other")
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RuntimeError,
+    ) as error:
         raise GeoweedError(f"{name} is damaged or is not a geoweed model ({error})") from None
     return cast(T, model)

@@ -41,7 +41,10 @@ class Delivery:
         if not storage.exists(location):
             return
         if not self.is_untouched(name):
-            raise GeoweedError(f"{storage.redact(location)} was edited, or is not geoweed's, so it is never replaced: move it, or name another folder")
+            raise GeoweedError(
+                f"{storage.redact(location)} was edited, or is not geoweed's, so it is never replaced: move it, "
+                "or name another folder"
+            )
         if not self._overwrite:
             raise GeoweedError(f"{storage.redact(location)} already exists: pass --overwrite to replace it")
 
@@ -54,14 +57,27 @@ class Delivery:
     def send(self, replaces_all: bool) -> None:
         """Old files of the same groups, or of all, are removed: a stale machine file must not outlive its plan."""
         groups = set(self._groups.values())
-        stale = [name for name, entry in self._before.items() if name not in self._groups and (replaces_all or entry["group"] in groups)]
+        stale = [
+            name
+            for name, entry in self._before.items()
+            if name not in self._groups and (replaces_all or entry["group"] in groups)
+        ]
         shared = [prefix for prefix in _SOLE_USE if any(name.lower().startswith(prefix) for name in self._groups)]
-        neighbours = [name for name in storage.files_under(self.out, depth=2) if name.lower().startswith(tuple(shared))] if shared else []
+        neighbours = (
+            [name for name in storage.files_under(self.out, depth=2) if name.lower().startswith(tuple(shared))]
+            if shared
+            else []
+        )
         for name in (*neighbours, *self._groups, *stale):
             self.check(name)
-        written: dict[str, Any] = {name: {"group": group, "sha256": [_sha256(self.folder / name)]} for name, group in self._groups.items()}
+        written: dict[str, Any] = {
+            name: {"group": group, "sha256": [_sha256(self.folder / name)]} for name, group in self._groups.items()
+        }
         # Both checksums are listed while the files change, so that a run that is cut off can be repeated.
-        during = {name: entry | {"sha256": entry["sha256"] + self._before.get(name, {}).get("sha256", [])} for name, entry in written.items()}
+        during = {
+            name: entry | {"sha256": entry["sha256"] + self._before.get(name, {}).get("sha256", [])}
+            for name, entry in written.items()
+        }
         self._list(self._before | during)
         for name in stale:
             storage.remove(f"{self.out}/{name}")

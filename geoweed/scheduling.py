@@ -63,7 +63,9 @@ def open_pool(workers: int | None = None, scheduler: Any = None) -> Iterator[Poo
     import distributed
 
     try:
-        client = distributed.Client(scheduler, timeout=15, set_as_default=False) if isinstance(scheduler, str) else scheduler
+        client = (
+            distributed.Client(scheduler, timeout=15, set_as_default=False) if isinstance(scheduler, str) else scheduler
+        )
     except (OSError, ValueError) as error:
         raise GeoweedError(f"cannot reach a Dask scheduler at {storage.redact(scheduler)}: {error}") from None
     known = [0.0, 0]
@@ -107,7 +109,9 @@ class _Running:
     error: Exception | None = None
 
 
-def run_flows(flows: Iterable[tuple[Any, Flow]], pool: Pool, progress: Progress | None = None) -> Iterator[tuple[Any, Any]]:
+def run_flows(
+    flows: Iterable[tuple[Any, Flow]], pool: Pool, progress: Progress | None = None
+) -> Iterator[tuple[Any, Any]]:
     """Yield each flow's key as it ends, with what it returned or the exception that ended it."""
     unopened, active = deque(flows), list[_Running]()
     finished: queue.SimpleQueue[tuple[_Running, int, Any]] = queue.SimpleQueue()
@@ -136,7 +140,9 @@ def run_flows(flows: Iterable[tuple[Any, Flow]], pool: Pool, progress: Progress 
         if len(futures) < pool.slots() and ready:
             futures.add(future := pool.submit(next(ready.waiting)))
             ready.results.append(None)
-            future.add_done_callback(lambda done, owner=ready, index=ready.submitted: finished.put((owner, index, done)))
+            future.add_done_callback(
+                lambda done, owner=ready, index=ready.submitted: finished.put((owner, index, done))
+            )
             ready.submitted += 1
         elif len(futures) < pool.slots() and unopened:
             active.append(_Running(*unopened.popleft()))

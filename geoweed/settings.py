@@ -10,7 +10,11 @@ from geoweed.errors import GeoweedError
 
 def check_range(name: str, value: Any, low: float, high: float, unit: str = "") -> None:
     """`name` is the setting as users type it."""
-    if isinstance(value, bool) or not hasattr(value, "__float__") or not (math.isfinite(value) and low <= value <= high):
+    if (
+        isinstance(value, bool)
+        or not hasattr(value, "__float__")
+        or not (math.isfinite(value) and low <= value <= high)
+    ):
         raise GeoweedError(f"{name} must be a number from {low:g} to {high:,g}{unit and ' ' + unit}, not {value!r}")
 
 

@@ -55,7 +55,7 @@ def simulate_field(
     picture, truth, shade = Image.new("RGB", size, (136, 114, 88)), Image.new("L", size, _SOIL), Image.new("L", size)
     paint, label, shadow = (ImageDraw.Draw(image) for image in (picture, truth, shade))
     for x, y in rng.random((round(12 * width_m * height_m), 2)) * size:
-        radius, grey = rng.uniform(0.004, 0.02, 2) / pixel_m, rng.integers(120, 205)
+        radius, grey = rng.uniform(0.004, 0.02, 2) / pixel_m, int(rng.integers(120, 205))
         box = np.array([x - radius[0], y - radius[1], x + radius[0], y + radius[1]])
         shadow.ellipse((box + 0.005 / pixel_m).tolist(), 255)
         shadow.ellipse(box.tolist(), 0)
@@ -64,12 +64,16 @@ def simulate_field(
     places = []
     for kind in (_BROADLEAF, _GRASS):
         patchiness = np.exp(1.3 * noise(2.5)[::8, ::8].astype(np.float64))
-        drawn = rng.choice(patchiness.size, round(weeds_per_m2 / 2 * width_m * height_m), p=patchiness.ravel() / patchiness.sum())
+        drawn = rng.choice(
+            patchiness.size, round(weeds_per_m2 / 2 * width_m * height_m), p=patchiness.ravel() / patchiness.sum()
+        )
         places += [(kind, 8 * np.array(divmod(index, patchiness.shape[1])[::-1])) for index in drawn]
     if row_angle_deg is not None:
         reach = math.hypot(width_m, height_m)
         along, across = np.meshgrid(np.arange(-reach, reach, 0.22), np.arange(-reach, reach, ROW_SPACING_M))
-        sown = np.array(Affine.rotation(row_angle_deg) @ (across.ravel(), along.ravel())).T + rng.normal(0, 0.012, (along.size, 2))
+        sown = np.array(Affine.rotation(row_angle_deg) @ (across.ravel(), along.ravel())).T + rng.normal(
+            0, 0.012, (along.size, 2)
+        )
         sown = sown[(rng.random(len(sown)) > 0.1) & (np.abs(sown / (width_m, height_m) - 0.5) < 0.55).all(axis=1)]
         places += [(_CROP, point / pixel_m) for point in sown]
 
@@ -78,14 +82,28 @@ def simulate_field(
         counts, lengths, breadth, colour = _PLANTS[kind]
         count, length, tint = rng.integers(*counts), rng.uniform(*lengths) / pixel_m, rng.normal(0, 5, 3)
         for angle in rng.uniform(0, 2 * math.pi) + 2 * math.pi * (np.arange(count) + rng.normal(0, 0.2, count)) / count:
-            points = length * rng.uniform(0.7, 1.1) * np.exp(1j * angle) * (0.5 - 0.5 * np.cos(outline) + 1j * breadth * np.sin(outline))
+            points = (
+                length
+                * rng.uniform(0.7, 1.1)
+                * np.exp(1j * angle)
+                * (0.5 - 0.5 * np.cos(outline) + 1j * breadth * np.sin(outline))
+            )
             leaf = np.column_stack([points.real, points.imag]) + centre
             shadow.polygon((leaf + 0.2 * length).ravel().tolist(), 255)
             paint.polygon(leaf.ravel().tolist(), tuple(((colour + tint) * rng.uniform(0.85, 1.15)).astype(int)))
             label.polygon(leaf.ravel().tolist(), kind)
 
     codes = np.array(truth)
-    light = (1 + 0.05 * noise(1.5) + 0.03 * noise(0.008)) * np.where(codes == _SOIL, (1 + 0.09 * noise(0.02)) * (1 - np.asarray(shade) / 700), 1)
-    rgb = np.asarray(picture).transpose(2, 0, 1) * light.astype(np.float32) + 2.5 * rng.standard_normal((3, *codes.shape), np.float32)
-    grid = Grid(*codes.shape, Affine(pixel_m, 0, 512_000 + east_m, 0, -pixel_m, 5_761_000), pyproj.CRS.from_epsg(32632).to_wkt())
+    light = (1 + 0.05 * noise(1.5) + 0.03 * noise(0.008)) * np.where(
+        codes == _SOIL, (1 + 0.09 * noise(0.02)) * (1 - np.asarray(shade) / 700), 1
+    )
+    rgb = np.asarray(picture).transpose(2, 0, 1) * light.astype(np.float32) + 2.5 * rng.standard_normal(
+        (3, *codes.shape), np.float32
+    )
+    grid = Grid(
+        size[1],
+        size[0],
+        Affine(pixel_m, 0, 512_000 + east_m, 0, -pixel_m, 5_761_000),
+        pyproj.CRS.from_epsg(32632).to_wkt(),
+    )
     return SimulatedField(rgb.clip(1, 254).astype(np.uint8), codes, grid)

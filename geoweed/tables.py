@@ -48,7 +48,9 @@ def _rows(name: str, keys: list[str], lines: list[tuple[int, list[str]]]) -> lis
         if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
             continue
         if any(cells[len(keys) :]):
-            raise GeoweedError(f"{name}, line {line}: more cells than the header has. Put quotes round values with commas")
+            raise GeoweedError(
+                f"{name}, line {line}: more cells than the header has. Put quotes round values with commas"
+            )
         padded = cells + [""] * len(keys)
         rows.append(Row(line, {key: cell for key, cell in zip(keys, padded, strict=False) if key}))
     return rows

@@ -34,7 +34,13 @@ def boundaries(task_file: str) -> list[tuple[Any, str]]:
                     outer = polygon.get("A") == _BOUNDARY and line.get("A") != _INNER_RING
                     rings[_OUTER_RING if outer else _INNER_RING].append(shapely.make_valid(shapely.Polygon(points)))
         if rings[_OUTER_RING]:
-            found.append((shapely.union_all(rings[_OUTER_RING]) - shapely.union_all(rings[_INNER_RING] or [shapely.Polygon()]), name))
+            found.append(
+                (
+                    shapely.union_all(rings[_OUTER_RING])
+                    - shapely.union_all(rings[_INNER_RING] or [shapely.Polygon()]),
+                    name,
+                )
+            )
     return found
 
 
@@ -69,4 +75,6 @@ def _points(line: ElementTree.Element, task_file: str) -> list[tuple[float, floa
     try:
         return [(float(point.get("D", "")), float(point.get("C", ""))) for point in line.findall("PNT")]
     except ValueError:
-        raise GeoweedError(f"{storage.redact(task_file)} has a point with no position: export its fields as a shapefile") from None
+        raise GeoweedError(
+            f"{storage.redact(task_file)} has a point with no position: export its fields as a shapefile"
+        ) from None

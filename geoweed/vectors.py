@@ -97,8 +97,9 @@ def _transformer(source: str, target: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
-def reproject_xy(x: Any, y: Any, source: str | None, target: str | None) -> tuple[Array, Array]:
+def reproject_xy(xy: Any, source: str | None, target: str | None) -> tuple[Array, Array]:
     """Coordinates with no CRS are taken to be in the other's."""
+    x, y = xy
     if source and target and source != target:
         try:
             x, y = _transformer(source, target).transform(x, y)
@@ -109,7 +110,7 @@ def reproject_xy(x: Any, y: Any, source: str | None, target: str | None) -> tupl
 
 
 def reproject(shapes: Any, source: str | None, target: str | None) -> Any:
-    return shapely.transform(shapes, lambda x, y: reproject_xy(x, y, source, target), interleaved=False)
+    return shapely.transform(shapes, lambda x, y: reproject_xy((x, y), source, target), interleaved=False)
 
 
 def polygons_of(shapes: Any) -> Array:

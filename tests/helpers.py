@@ -51,11 +51,15 @@ def assert_same_result(first, second):
         xr.testing.assert_identical(xr.open_zarr(first / name), xr.open_zarr(second / name))
     assert geopandas.read_file(first / "plants.gpkg").equals(geopandas.read_file(second / "plants.gpkg"))
     assert (first / "preview.png").read_bytes() == (second / "preview.png").read_bytes()
-    one, other = (json.loads((folder / "summary.json").read_text()) | {"image": 0, "fingerprint": 0} for folder in (first, second))
+    one, other = (
+        json.loads((folder / "summary.json").read_text()) | {"image": 0, "fingerprint": 0} for folder in (first, second)
+    )
     assert one == other
 
 
-PAINTED_CLASSES = assign_roles(["soil", "crop", "weed_dock", "weed_grass", "tree"], {"tree": "protect"}, keep_order=True)
+PAINTED_CLASSES = assign_roles(
+    ["soil", "crop", "weed_dock", "weed_grass", "tree"], {"tree": "protect"}, keep_order=True
+)
 SOIL, CROP, DOCK, GRASS, TREE, FAINT, ODD = range(1, 8)
 
 
@@ -80,7 +84,14 @@ def painted_result(folder, codes, pixel_m=0.025, crs=UTM, west=WEST, north=NORTH
     """Map a picture of codes, where 0 is not imaged."""
     folder.mkdir(exist_ok=True, parents=True)
     bands = np.stack([codes * 20, np.full_like(codes, 100), np.full_like(codes, 100)]) * (codes > 0)
-    image = write(folder / "painted.tif", bands, crs=crs, transform=Affine(pixel_m, 0, west, 0, -pixel_m, north), nodata=0, tiled=True)
+    image = write(
+        folder / "painted.tif",
+        bands,
+        crs=crs,
+        transform=Affine(pixel_m, 0, west, 0, -pixel_m, north),
+        nodata=0,
+        tiled=True,
+    )
     model = geoweed.Model(PAINTED_CLASSES, ("red", "green", "blue"), (70.0,) * 3, pixel_m, Painted())
     return geoweed.map_to_folder(image, model, folder / "result", **options)
 

@@ -81,7 +81,16 @@ class Cluster(Processes):
             client.wait_for_workers(2, timeout=60)
 
     def start_worker(self, name):
-        options = "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        options = (
+            "--host",
+            "127.0.0.1",
+            "--nthreads",
+            1,
+            "--no-nanny",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        )
         self.spawn(name, sys.executable, "-m", "dask", "worker", self.address, *options)
 
 
@@ -90,14 +99,28 @@ class S3(Processes):
 
     def start(self):
         if not hasattr(self, "ports"):
-            self.ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
+            self.ports = {
+                f"{part}.port{kind}": free_port()
+                for part in ("master", "volume", "filer", "s3")
+                for kind in ("", ".grpc")
+            }
             self.ports["s3.port"] = os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2]
         usage = subprocess.run([program("weed"), "server", "-h"], capture_output=True, text=True).stderr
         extras = [f"-{name}=0" for name in ("s3.port.iceberg", "s3.port.lance") if f"-{name} " in usage]
         self.spawn(
-            "weed", program("weed"), "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
-            "-master.volumeSizeLimitMB=256", "-volume.max=100", *extras, *(f"-{key}={port}" for key, port in self.ports.items()),
-        )  # fmt: skip
+            "weed",
+            program("weed"),
+            "server",
+            "-s3",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-master.telemetry=false",
+            "-master.volumeSizeLimitMB=256",
+            "-volume.max=100",
+            *extras,
+            *(f"-{key}={port}" for key, port in self.ports.items()),
+        )
         self.store = fsspec.filesystem("s3", use_listings_cache=False)
         wait_for(self._takes_files, "the S3 server")
 

@@ -9,7 +9,9 @@ from tests.helpers import assert_same_result
 @pytest.mark.parametrize(("name", "least_miou"), [("potato", 77.5), ("maize", 76), ("beet", 71)])
 def test_accuracy_and_the_same_result_on_a_cluster(data, cluster, tmp_path, name, least_miou):
     field = data / "fields" / name
-    model = geoweed.train(field / "train.tif", field / "train_labels.tif", class_names=(field / "classes.txt").read_text(), check=False)
+    model = geoweed.train(
+        field / "train.tif", field / "train_labels.tif", class_names=(field / "classes.txt").read_text(), check=False
+    )
     result = geoweed.map_to_folder(field / "test.tif", model, tmp_path / "threads")
     assert geoweed.evaluate(result, field / "test_truth.tif")["miou"] >= least_miou
     geoweed.map_to_folder(field / "test.tif", model, tmp_path / "cluster", tile_px=2048, scheduler=cluster.address)

@@ -32,25 +32,39 @@ class Grey:
     """The values that the grey levels divide."""
 
     @classmethod
-    def open(cls, image: Image, band: int | str | None, bands: Any = None, span: tuple[float, float] | None = None) -> "Grey":
+    def open(
+        cls, image: Image, band: int | str | None, bands: Any = None, span: tuple[float, float] | None = None
+    ) -> "Grey":
         """No georeference is needed. `band` is a number from 1, a band's name, or one of `DERIVED`."""
         source = open_source(image)
         header = source.header
         plane = str(band or ("grey" if len(header.tags) > 2 else 1)).strip().lower()
-        names = [ALPHA if tag == ALPHA and str(number) != plane else str(number) for number, tag in enumerate(header.tags, 1)]
+        names = [
+            ALPHA if tag == ALPHA and str(number) != plane else str(number) for number, tag in enumerate(header.tags, 1)
+        ]
         if not plane.isdigit() or (len(names) in (3, 4) and int(plane) <= 3):
             known = choose_names(header.descriptions, header.tags, parse_names(bands) if bands else None, header.name)
-            plane = known[int(plane) - 1] if plane.isdigit() and int(plane) else plane if plane in DERIVED else known_name(plane) or plane
+            plane = (
+                known[int(plane) - 1]
+                if plane.isdigit() and int(plane)
+                else plane
+                if plane in DERIVED
+                else known_name(plane) or plane
+            )
             names = list(known)
         read = tuple(name for name in dict.fromkeys(names) if name != ALPHA)
         if plane in DERIVED and plane != "grey" and not set(_RGB) <= set(read):
             raise GeoweedError(f"{plane} needs red, green and blue, but {header.name} has {', '.join(read)}")
         if plane not in (*DERIVED, *read):
-            raise GeoweedError(f"{header.name} has no band {band}: use 1 to {len(names)}, a band's name, or {', '.join(DERIVED)}")
+            raise GeoweedError(
+                f"{header.name} has no band {band}: use 1 to {len(names)}, a band's name, or {', '.join(DERIVED)}"
+            )
         grey = cls(Mosaic(source, header.grid, tuple(names), False), read, plane, span or (0, 256))
         if span is None and header.dtype != "uint8":
             chosen = [read.index(plane)] if plane in read else slice(None)
-            values = np.concatenate([[], *(values[chosen][:, valid].ravel() for values, valid in grey.mosaic.samples(read))])
+            values = np.concatenate(
+                [[], *(values[chosen][:, valid].ravel() for values, valid in grey.mosaic.samples(read))]
+            )
             low, high = np.percentile(values, (0.05, 99.95)) if len(values) else (0, 1)
             grey = replace(grey, span=(float(low) if plane in read else 0, max(float(high), float(low) + 1e-6)))
         if not grey.span[0] < grey.span[1]:
@@ -64,14 +78,18 @@ class Grey:
     def read(self, window: Window, levels: int = 256) -> tuple[Array, Array]:
         values, valid = self.mosaic.read(window, self.bands)
         if self.plane in self.bands or self.plane == "grey":
-            plane = values.mean(axis=0, dtype=np.float32) if self.plane == "grey" else values[self.bands.index(self.plane)]
+            plane = (
+                values.mean(axis=0, dtype=np.float32) if self.plane == "grey" else values[self.bands.index(self.plane)]
+            )
             return quantised(plane, levels, *self.span), np.ascontiguousarray(valid)
         rgb = np.dstack([quantised(values[self.bands.index(name)], 256, *self.span) for name in _RGB])
         plane = photo.excess_green(rgb) + 64 if self.plane == "exg" else photo.hsv(rgb)["hsv".index(self.plane)]
         return quantised(plane, levels), np.ascontiguousarray(valid)
 
 
-def in_parallel(task: Callable[[Window], T], windows: Iterable[Window], workers: int | None) -> Iterator[tuple[Window, T]]:
+def in_parallel(
+    task: Callable[[Window], T], windows: Iterable[Window], workers: int | None
+) -> Iterator[tuple[Window, T]]:
     """Results in order, with only a few held at once."""
     count, waiting = workers or available_cores(), list[tuple[Window, Future[T]]]()
     with ThreadPoolExecutor(count) as pool:

@@ -73,14 +73,20 @@ def write_segments(
             ringed = labels[core.within(outer.grown(1)).grown(1).slices]
             own = Regions.of(np.ascontiguousarray(ringed[1:-1, 1:-1])).plane()
             storage.write(scratch / f"{core.top}-{core.left}", stores.compress(own))
-            return _Block(int(own.max()), [own[side] * (ringed[1:-1, 1:-1][side] == ringed[side][1:-1]) for side in _SIDES])
+            return _Block(
+                int(own.max()), [own[side] * (ringed[1:-1, 1:-1][side] == ringed[side][1:-1]) for side in _SIDES]
+            )
 
         blocks = dict(in_parallel(relax, whole.tiles(BLOCK_PX), workers))
         first, joined, root = _stitch(blocks)
         gone, drawn = joined[joined != root], _Polygons(scratch / "regions.gpkg", grey)
-        with geotiff.draft(scratch / "regions.tif", grey.grid, ["region"], "uint32", 0, compress="deflate", zlevel=1) as dataset:
+        with geotiff.draft(
+            scratch / "regions.tif", grey.grid, ["region"], "uint32", 0, compress="deflate", zlevel=1
+        ) as dataset:
             for core, block in blocks.items():
-                own = np.frombuffer(stores.decompress(storage.read(scratch / f"{core.top}-{core.left}")), np.int32).reshape(core.shape)
+                own = np.frombuffer(
+                    stores.decompress(storage.read(scratch / f"{core.top}-{core.left}")), np.int32
+                ).reshape(core.shape)
                 number = first[core] + np.arange(1, block.count + 1)
                 shared = np.isin(number, joined)
                 number[shared] = root[np.searchsorted(joined, number[shared])]
@@ -139,4 +145,13 @@ class _Polygons:
     def _write(self, number: Array, shapes: Array, sums: Array) -> None:
         means = dict(zip(("mean", "energy", "homogeneity"), (sums[:, 1:] / sums[:, :1]).T, strict=True))
         columns = {"region": number, "pixels": sums[:, 0].astype(int), **means}
-        vectors.write_layer(self._path, "regions", shapes, columns, self._grey.grid.crs, "MultiPolygon", self._path.exists(), promote_to_multi=True)
+        vectors.write_layer(
+            self._path,
+            "regions",
+            shapes,
+            columns,
+            self._grey.grid.crs,
+            "MultiPolygon",
+            self._path.exists(),
+            promote_to_multi=True,
+        )

@@ -57,7 +57,9 @@ def write_texture(
     storage.refuse_existing(out, overwrite)
     grey, wanted = Grey.open(image, band, bands, value_range), texture.feature_indexes(features)
     steps = [(dy * distance, dx * distance) for dy, dx in texture.DIRECTIONS.values()]
-    endings = {"mean": [""], "spread": ["", "_spread"], "each": [f"_{angle}" for angle in texture.DIRECTIONS]}[directions]
+    endings = {"mean": [""], "spread": ["", "_spread"], "each": [f"_{angle}" for angle in texture.DIRECTIONS]}[
+        directions
+    ]
     names = [FEATURES[index] + ending for ending in endings for index in wanted]
 
     def summarised(values: Array) -> Array:
@@ -67,7 +69,10 @@ def write_texture(
 
     if as_table:
         numbers, table = _per_region(grey, regions, levels, steps, workers)
-        lines = [",".join([str(number), *map("{:.7g}".format, row)]) for number, row in zip(numbers, summarised(table[:, wanted]).T, strict=True)]
+        lines = [
+            ",".join([str(number), *map("{:.7g}".format, row)])
+            for number, row in zip(numbers, summarised(table[:, wanted]).T, strict=True)
+        ]
         return storage.write(out, "\n".join([",".join(["region", *names]), *lines, ""]))
 
     def tile(core: Window) -> Array:
@@ -76,7 +81,9 @@ def write_texture(
         inner = core.within(outer).slices
         at = np.arange(plane.size).reshape(plane.shape)[inner][valid[inner]]
         layers = np.full((len(names), *core.shape), np.nan, np.float32)
-        layers[:, valid[inner]] = summarised(np.array([texture.in_windows(plane, valid, at, window, levels, step, wanted) for step in steps]))
+        layers[:, valid[inner]] = summarised(
+            np.array([texture.in_windows(plane, valid, at, window, levels, step, wanted) for step in steps])
+        )
         return layers
 
     with storage.scratch() as scratch:
@@ -86,7 +93,9 @@ def write_texture(
         storage.copy(scratch / "texture.tif", out)
 
 
-def _per_region(grey: Grey, regions: storage.Location | None, levels: int, steps: list[tuple[int, int]], workers: int | None) -> tuple[Array, Array]:
+def _per_region(
+    grey: Grey, regions: storage.Location | None, levels: int, steps: list[tuple[int, int]], workers: int | None
+) -> tuple[Array, Array]:
     """Region numbers, and (directions, features, regions). Only pairs inside one region count."""
     if regions is not None:
         with open_raster(regions) as dataset:
@@ -104,7 +113,11 @@ def _per_region(grey: Grey, regions: storage.Location | None, levels: int, steps
         keys = []
         for direction, step in enumerate(steps):
             a, b = texture.pair_slices(plane.shape, step)
-            keys.append((number[a] << 18 | direction << 16 | plane[a].astype(int) << 8 | plane[b])[owned[a] & (number[a] > 0) & (number[a] == number[b])])
+            keys.append(
+                (number[a] << 18 | direction << 16 | plane[a].astype(int) << 8 | plane[b])[
+                    owned[a] & (number[a] > 0) & (number[a] == number[b])
+                ]
+            )
         return np.unique(np.concatenate(keys), return_counts=True)
 
     parts = [part for _, part in in_parallel(tile, grey.grid.window.tiles(4 * _TILE_PX), workers)]

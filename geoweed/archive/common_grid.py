@@ -21,7 +21,9 @@ def common_grid(results: Sequence[Result], cell_m: float | None = None) -> Grid:
     crs = frame.metric_crs(results[0].grid)
     cell_m = max(result.summary["settings"]["cell_m"] for result in results) if cell_m is None else cell_m
     check_range("cell", cell_m, 0.01, 100, "metres")
-    corners = np.vstack([np.column_stack(vectors.reproject_xy(*result.grid.corners().T, result.grid.crs, crs)) for result in results])
+    corners = np.vstack(
+        [np.column_stack(vectors.reproject_xy(result.grid.corners().T, result.grid.crs, crs)) for result in results]
+    )
     if not np.ptp(corners, axis=0).max() < _FURTHEST_M:
         raise GeoweedError("these flights lie too far apart to be of one field")
     return frame.covering(corners, Affine.scale(cell_m, -cell_m), crs)
@@ -30,7 +32,7 @@ def common_grid(results: Sequence[Result], cell_m: float | None = None) -> Grid:
 def resampled(result: Result, name: str, target: Grid, shift_m: tuple[float, float] = (0, 0)) -> Array:
     """A layer's mean over the imaged part of each cell, and NaN where none was imaged."""
     own = result.cell_grid
-    rows, columns = own.row_column(*vectors.reproject_xy(*(target.corners() - shift_m).T, target.crs, own.crs))
+    rows, columns = own.row_column(*vectors.reproject_xy((target.corners() - shift_m).T, target.crs, own.crs))
     window = Window(math.floor(rows.min()), math.floor(columns.min()), math.ceil(rows.max()), math.ceil(columns.max()))
     window = window.grown(1).overlap(own.window)
     if window.empty:
@@ -40,4 +42,7 @@ def resampled(result: Result, name: str, target: Grid, shift_m: tuple[float, flo
     if name == "imaged_fraction":
         return seen
     amount = np.where(imaged > 0, result.read_cells(name, window) * imaged, np.float32(0))
-    return np.asarray(frame.regridded(amount, own.cut(window), target, "average", 0, shift_m) / np.where(seen > 1e-6, seen, np.float32("nan")))
+    return np.asarray(
+        frame.regridded(amount, own.cut(window), target, "average", 0, shift_m)
+        / np.where(seen > 1e-6, seen, np.float32("nan"))
+    )

@@ -68,7 +68,13 @@ def compare(
     sprayed = _sprayed(prescription, first, grid) if prescription is not None else np.zeros_like(was)
     lasted = (now & near_was) | (was & near_now)
     change = np.select(
-        [~(known_before & known_after), lasted & now & ndimage.maximum_filter(was & sprayed, 3), lasted & now, now, was & ~lasted],
+        [
+            ~(known_before & known_after),
+            lasted & now & ndimage.maximum_filter(was & sprayed, 3),
+            lasted & now,
+            now,
+            was & ~lasted,
+        ],
         np.array([_UNKNOWN, _SURVIVED, _REMAINED, _NEW, _GONE], np.uint8),
         np.uint8(_CLEAN),
     )
@@ -85,9 +91,18 @@ def compare(
     with delivery(out, overwrite) as files, storage.scratch() as scratch:
         with geotiff.draft(scratch / "change.tif", grid, ["change"], "uint8", 0) as draft:
             draft.write(change, 1)
-        geotiff.write_classes(str(scratch / "change.tif"), files.folder / "change.tif", grid, "change in weeds", CHANGES)
+        geotiff.write_classes(
+            str(scratch / "change.tif"), files.folder / "change.tif", grid, "change in weeds", CHANGES
+        )
         patches = burn.outlines(change, grid, grid.window, change == _SURVIVED)[0]
-        vectors.write_layer(files.folder / "survivors.gpkg", "survivors", patches, {"area_m2": shapely.area(patches)}, grid.crs, "Polygon")
+        vectors.write_layer(
+            files.folder / "survivors.gpkg",
+            "survivors",
+            patches,
+            {"area_m2": shapely.area(patches)},
+            grid.crs,
+            "Polygon",
+        )
         (files.folder / "change.json").write_text(json.dumps(summary, indent=1))
         files.claim("comparison")
     return summary
@@ -110,7 +125,9 @@ def _sprayed(prescription: storage.Location, first: Result, grid: Grid) -> Array
 
 def _find_shift(first: Result, second: Result, grid: Grid) -> tuple[float, float]:
     """Phase correlation of the plant cover. It weighs all wavelengths alike, so gaps and patches outvote the rows."""
-    middle = grid.window._replace(top=grid.height // 2, left=grid.width // 2, bottom=grid.height // 2, right=grid.width // 2)
+    middle = grid.window._replace(
+        top=grid.height // 2, left=grid.width // 2, bottom=grid.height // 2, right=grid.width // 2
+    )
     part = grid.cut(middle.grown(_SEARCH_CELLS // 2).overlap(grid.window))
     reach = math.ceil(SEARCH_M / grid.pixel_size_m)
     shape = [fft.next_fast_len(side + reach + 2) for side in (max(part.height, reach + 2), max(part.width, reach + 2))]
@@ -120,12 +137,17 @@ def _find_shift(first: Result, second: Result, grid: Grid) -> tuple[float, float
         seen = np.isfinite(cover)
         spectra.append(fft.rfft2(np.where(seen, cover - cover[seen].sum() / max(seen.sum(), 1), 0), shape))
     cross = spectra[0] * spectra[1].conj()
-    match = np.roll(fft.irfft2(cross / (np.abs(cross) + 1e-3 * np.abs(cross).mean() + 1e-12), shape), (reach + 1, reach + 1), (0, 1))
+    match = np.roll(
+        fft.irfft2(cross / (np.abs(cross) + 1e-3 * np.abs(cross).mean() + 1e-12), shape), (reach + 1, reach + 1), (0, 1)
+    )
     match = match[: 2 * reach + 3, : 2 * reach + 3]
     row, column = np.add(np.unravel_index(np.argmax(match[1:-1, 1:-1]), np.subtract(match.shape, 2)), 1)
     peak = match[row - 1 : row + 2, column - 1 : column + 2].clip(0)
     if not np.sqrt((peak**2).sum()) > _CLEAR_PEAK * match.std():
-        warn("the two dates have too little in common to align them, so they are compared as placed: give --shift if they are off")
+        warn(
+            "the two dates have too little in common to align them, so they are compared as placed: give --shift "
+            "if they are off"
+        )
         return 0.0, 0.0
     down, right = np.add(ndimage.center_of_mass(peak), (row - reach - 2, column - reach - 2)) * grid.transform.a
     return round(float(right), 2), round(float(-down), 2)

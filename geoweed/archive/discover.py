@@ -43,7 +43,11 @@ class Discovery:
     def add(self, value: Value) -> None:
         if isinstance(value.content, dict):
             own = value.mapping(dict.fromkeys(_IMAGE_COLUMNS[:2]) | self.keys)
-            image = own.pop("image", None) or own.pop("path", None) or value.fail("a flight needs `image`, the path of its mosaic")
+            image = (
+                own.pop("image", None)
+                or own.pop("path", None)
+                or value.fail("a flight needs `image`, the path of its mosaic")
+            )
             return self._listed([item.path() for item in image.items()], value.folder, own)
         location = value.path()
         name = storage.name_of(location).lower()
@@ -55,7 +59,9 @@ class Discovery:
         elif re.search(r"[*?\[]", storage.redact(location)) and not storage.exists(location):
             root = re.split(r"[*?\[]", location)[0].rpartition("/")[0]
             pattern = re.compile(glob_translate(location[len(root) + 1 :]))
-            self._search(root, [name for name in storage.files_under(root) if pattern.match(name) or name.endswith(SUMMARY)])
+            self._search(
+                root, [name for name in storage.files_under(root) if pattern.match(name) or name.endswith(SUMMARY)]
+            )
         elif not name.endswith(_MOSAICS) and storage.is_folder(location):
             self._search(location, storage.files_under(location))
         elif "." in name or storage.exists(location):
@@ -70,7 +76,11 @@ class Discovery:
 
     def _search(self, root: str, names: list[str]) -> None:
         present = set(names)
-        results = tuple(name.removesuffix(SUMMARY) for name in names if name.endswith(f"/{SUMMARY}") and name.replace(SUMMARY, "classes.tif") in present)
+        results = tuple(
+            name.removesuffix(SUMMARY)
+            for name in names
+            if name.endswith(f"/{SUMMARY}") and name.replace(SUMMARY, "classes.tif") in present
+        )
         band_files: dict[str, list[str]] = {}
         for name in names:
             location, lower = f"{root}/{name}", name.lower()
@@ -83,7 +93,10 @@ class Discovery:
                 self.skipped.append((location, "not a mosaic"))
             elif _ELEVATION.search(storage.name_of(lower)) and "ortho" not in storage.name_of(lower):
                 self.skipped.append((location, "an elevation raster"))
-            elif name_in_file_name(storage.name_of(name)) and (stem := re.sub(r"[\W_]*(red[\W_]*edge|nir|red|green|blue)\.\w+$", "", name, flags=re.I)) != name:
+            elif (
+                name_in_file_name(storage.name_of(name))
+                and (stem := re.sub(r"[\W_]*(red[\W_]*edge|nir|red|green|blue)\.\w+$", "", name, flags=re.I)) != name
+            ):
                 band_files.setdefault(stem, []).append(name)
             else:
                 self.flights.append(Found((location,), name, was_searched=True))
@@ -91,10 +104,14 @@ class Discovery:
             if len(group) < 3:
                 self.flights += [Found((f"{root}/{name}",), name) for name in group]
             else:
-                self.flights.append(Found(tuple(f"{root}/{name}" for name in group), f"{stem or storage.name_of(root)}.tif"))
+                self.flights.append(
+                    Found(tuple(f"{root}/{name}" for name in group), f"{stem or storage.name_of(root)}.tif")
+                )
 
     def _table(self, location: str) -> None:
-        rows = read_table(location, lambda keys: bool(set(keys) & set(_IMAGE_COLUMNS)), "a column `image` for the mosaics' paths")
+        rows = read_table(
+            location, lambda keys: bool(set(keys) & set(_IMAGE_COLUMNS)), "a column `image` for the mosaics' paths"
+        )
         name, folder = storage.redact(location), location.rpartition("/")[0]
         columns = list(rows[0].cells) if rows else []
         image = next((key for key in _IMAGE_COLUMNS if key in columns), "")
@@ -111,16 +128,22 @@ class Discovery:
 
     def _stac_item(self, item: dict[str, Any], href: str) -> None:
         assets = [
-            asset for asset in item.get("assets", {}).values()
-            if storage.name_of(asset["href"]).lower().endswith(_MOSAICS) and not _ELEVATION.search(storage.name_of(asset["href"]).lower())
+            asset
+            for asset in item.get("assets", {}).values()
+            if storage.name_of(asset["href"]).lower().endswith(_MOSAICS)
+            and not _ELEVATION.search(storage.name_of(asset["href"]).lower())
             and not {"thumbnail", "overview", "elevation"} & set(asset.get("roles", []))
-        ]  # fmt: skip
+        ]
         if not assets:
             return self.skipped.append((href, "a STAC item with no mosaic"))
         best = [asset for asset in assets if "visual" in asset.get("roles", [])][:1] or assets
         best = best if all(name_in_file_name(storage.name_of(asset["href"])) for asset in best) else best[:1]
         properties = item.get("properties", {})
-        own = {"id": item["id"], "date": properties.get("datetime") or properties.get("start_datetime"), "field": properties.get("geoweed:field")}
+        own = {
+            "id": item["id"],
+            "date": properties.get("datetime") or properties.get("start_datetime"),
+            "field": properties.get("geoweed:field"),
+        }
         values = {key: Value(text, storage.redact(href), "", key) for key, text in own.items() if text}
         self.flights.append(Found(tuple(_resolved(asset["href"], href) for asset in best), item["id"], values))
 
@@ -130,7 +153,9 @@ def _stac_items(location: str, seen: set[str]) -> Iterator[tuple[dict[str, Any],
     try:
         document = json.loads(storage.read_text(location))
         kind = document["type"]
-        links = [_resolved(link["href"], location) for link in document.get("links", []) if link["rel"] in ("child", "item")]
+        links = [
+            _resolved(link["href"], location) for link in document.get("links", []) if link["rel"] in ("child", "item")
+        ]
     except (ValueError, LookupError, TypeError):
         raise GeoweedError(f"{storage.redact(location)} is not a STAC catalog, collection or item") from None
     for item in [document] if kind == "Feature" else document.get("features", []):
@@ -141,4 +166,8 @@ def _stac_items(location: str, seen: set[str]) -> Iterator[tuple[dict[str, Any],
 
 
 def _resolved(href: str, document: str) -> str:
-    return href if storage.is_url(href) or href.startswith("/") else storage.joined(storage.redact(document).rpartition("/")[0], href)
+    return (
+        href
+        if storage.is_url(href) or href.startswith("/")
+        else storage.joined(storage.redact(document).rpartition("/")[0], href)
+    )

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -31,7 +31,7 @@ class FlightStatus:
     folder: str
     file: str
     status: str
-    """`mapped`, `prescribed`, `finished` (nothing to do), `skipped` or `failed`. A dry run gives `map` and `prescribe`."""
+    """`mapped`, `prescribed`, `finished`, `skipped` or `failed`. A dry run gives `map` and `prescribe`."""
     detail: str = ""
     field: str | None = None
     date: str | None = None
@@ -71,10 +71,19 @@ def run_workflow(
     plan = with_retries(partial(read_workflow, workflow, overwrite))
     if not dry_run:
         catalog.check_ours(plan.out)
-        with_retries(partial(storage.write, f"{plan.out}/{REGISTER}", json.dumps({"version": VERSION, "folders": plan.register}, indent=1)))
+        with_retries(
+            partial(
+                storage.write,
+                f"{plan.out}/{REGISTER}",
+                json.dumps({"version": VERSION, "folders": plan.register}, indent=1),
+            )
+        )
     by_folder, ended = {flight.folder: flight for flight in plan.flights}, {}
     with open_pool(workers, scheduler) as pool:
-        flows = ((flight.folder, single("looking", partial(_foresee, flight)) if dry_run else _flow(flight)) for flight in plan.flights)
+        flows = (
+            (flight.folder, single("looking", partial(_foresee, flight)) if dry_run else _flow(flight))
+            for flight in plan.flights
+        )
         for folder, outcome in run_flows(flows, pool, progress):
             ended[folder] = _failure(by_folder[folder], outcome) if isinstance(outcome, Exception) else outcome
             if on_flight:
@@ -108,7 +117,11 @@ def _as_elevation(flight: Flight) -> FlightStatus | None:
     """Elevation rasters with no such word in their names show only once they are opened."""
     header = open_source(flight.request.image).header
     single_band = len(header.tags) == 1 and header.dtype != "uint8"
-    return _status(flight, "skipped", "one band: an elevation or index raster") if single_band and flight.was_searched else None
+    return (
+        _status(flight, "skipped", "one band: an elevation or index raster")
+        if single_band and flight.was_searched
+        else None
+    )
 
 
 def _complete(flight: Flight, summary: dict[str, Any], was_finished: bool) -> FlightStatus:
@@ -126,7 +139,9 @@ def _complete(flight: Flight, summary: dict[str, Any], was_finished: bool) -> Fl
     catalog.write_item(result, flight, report)
     status = "mapped" if not was_finished else "prescribed" if is_due else "finished"
     megapixels = result.grid.height * result.grid.width / 1e6
-    return _status(flight, status, " ".join(notes), megapixels=megapixels, report=f"{flight.folder}/{report}", summary=summary)
+    return _status(
+        flight, status, " ".join(notes), megapixels=megapixels, report=f"{flight.folder}/{report}", summary=summary
+    )
 
 
 def _order_text(flight: Flight, fingerprint: str) -> str:
@@ -135,7 +150,9 @@ def _order_text(flight: Flight, fingerprint: str) -> str:
 
 def _is_due(flight: Flight, fingerprint: str) -> bool:
     out = flight.request.out
-    if not storage.exists(f"{out}/{_ORDER_FILE}") or storage.read_text(f"{out}/{_ORDER_FILE}") != _order_text(flight, fingerprint):
+    if not storage.exists(f"{out}/{_ORDER_FILE}") or storage.read_text(f"{out}/{_ORDER_FILE}") != _order_text(
+        flight, fingerprint
+    ):
         return True
     return not (is_written(f"{out}/{PRESCRIPTION_FOLDER}") if flight.order else storage.exists(f"{out}/{REPORT_NAME}"))
 
@@ -147,9 +164,16 @@ def _foresee(flight: Flight) -> FlightStatus:
     mosaic, fingerprint = request.open()
     finished = publish.finished_summary(request.out)
     if finished and finished["fingerprint"] == fingerprint:
-        status = ("prescribe", "mapped, but its prescription or report is due") if _is_due(flight, fingerprint) else ("finished", "nothing has changed")
+        status = (
+            ("prescribe", "mapped, but its prescription or report is due")
+            if _is_due(flight, fingerprint)
+            else ("finished", "nothing has changed")
+        )
     elif finished:
-        status = "map" if request.overwrite else "failed", f"its image, model or settings have changed{'' if request.overwrite else ': it needs --overwrite'}"
+        status = (
+            "map" if request.overwrite else "failed",
+            f"its image, model or settings have changed{'' if request.overwrite else ': it needs --overwrite'}",
+        )
     else:
         done = len(storage.files_under(f"{publish.staging(request.out, fingerprint)}/tiles/records"))
         status = "map", f"unfinished, with {done} tiles done" if done else "new"
@@ -162,8 +186,11 @@ def _write_index(plan: Workflow, season: Season) -> None:
     rows = {flight.folder: flight for flight in season.flights}
     for item in items:
         if item.id not in rows:
-            report = item.assets.get("report")
-            rows[item.id] = FlightStatus(item.id, "", "finished", "no longer in the workflow", item.properties.get("geoweed:field"))
-            rows[item.id] = replace(rows[item.id], report=report and f"{item.id}/{report.href.removeprefix('./')}")
+            report = f"{item.id}/{item.assets['report'].href[2:]}" if "report" in item.assets else None
+            field = item.properties.get("geoweed:field")
+            rows[item.id] = FlightStatus(item.id, "", "finished", "no longer in the workflow", field, report=report)
     ordered = sorted(rows.values(), key=lambda row: (row.field or "", row.date or "", row.folder))
-    storage.write(f"{plan.out}/index.html", fill("season.html", title=plan.title, flights=list(map(asdict, ordered)), skipped=season.skipped))
+    storage.write(
+        f"{plan.out}/index.html",
+        fill("season.html", title=plan.title, flights=list(map(asdict, ordered)), skipped=season.skipped),
+    )

@@ -32,7 +32,10 @@ def open_season(location: storage.Location, field: str | None = None, cell_m: fl
     flights = read_items(location)
     fields = sorted({tidy(properties.get("geoweed:field", "")) for _, properties in flights})
     if field is None and len(fields) != 1 or field is not None and tidy(field) not in fields:
-        raise GeoweedError(f"choose a field of {storage.redact(location)}: it has {', '.join(map(repr, fields)) or 'no finished flight'}")
+        raise GeoweedError(
+            f"choose a field of {storage.redact(location)}: it has "
+            f"{', '.join(map(repr, fields)) or 'no finished flight'}"
+        )
     flights = [flight for flight in flights if field is None or tidy(flight[1].get("geoweed:field", "")) == tidy(field)]
     flights.sort(key=lambda flight: (flight[1]["datetime"], flight[1]["id"]))
     results = [result for result, _ in flights]
@@ -48,7 +51,9 @@ def open_season(location: storage.Location, field: str | None = None, cell_m: fl
         for name in _LAYERS
     }
     when: dict[str, Any] = {
-        "time": np.array([properties["datetime"].removesuffix("Z")[:19] for _, properties in flights], "datetime64[ns]"),
+        "time": np.array(
+            [properties["datetime"].removesuffix("Z")[:19] for _, properties in flights], "datetime64[ns]"
+        ),
         "flight": ("time", [properties["id"] for _, properties in flights]),
     }
     return xr.Dataset(layers, stores.coordinates(grid) | when)

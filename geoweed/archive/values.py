@@ -43,7 +43,9 @@ class Value:
         for key, value in self.content.items():
             if key not in known:
                 close = difflib.get_close_matches(key, known, 1)
-                value.fail(f"unknown key. {f'Did you mean {close[0]}?' if close else 'The keys here are ' + ', '.join(known)}")
+                value.fail(
+                    f"unknown key. {f'Did you mean {close[0]}?' if close else 'The keys here are ' + ', '.join(known)}"
+                )
         return {key: value for key, value in self.content.items() if value.content != ""}
 
     def number(self) -> float:
@@ -98,7 +100,9 @@ Reader = Callable[[Value], Any]
 def read_yaml(location: str) -> Value:
     name, folder = storage.redact(location), location.rpartition("/")[0]
     if (storage.info(location) or {}).get("size", 0) > MAX_BYTES:
-        raise GeoweedError(f"{name} is over the limit of {MAX_BYTES >> 20} MB for a workflow: list the flights in a CSV table")
+        raise GeoweedError(
+            f"{name} is over the limit of {MAX_BYTES >> 20} MB for a workflow: list the flights in a CSV table"
+        )
     budget = iter(range(MAX_BYTES // 4))
 
     def convert(node: yaml.Node, key: str = "", line: int | None = None, depth: int = 0) -> Value:
@@ -114,7 +118,12 @@ def read_yaml(location: str) -> Value:
         for key_node, value_node in node.value:
             value = convert(value_node, column_key(str(key_node.value)), key_node.start_mark.line, depth + 1)
             if key_node.tag.endswith(":merge"):
-                merged = {key: part for item in value.items() if isinstance(item.content, dict) for key, part in item.content.items()}
+                merged = {
+                    key: part
+                    for item in value.items()
+                    if isinstance(item.content, dict)
+                    for key, part in item.content.items()
+                }
             elif entries.setdefault(value.key, value) is not value:
                 value.fail("this key is given twice")
         return Value(merged | entries, place, folder, key)
@@ -124,7 +133,9 @@ def read_yaml(location: str) -> Value:
     except (yaml.YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
         hint = ". Indent with spaces, not tabs" if "\\t" in problem else ""
-        raise GeoweedError(storage.redact(f"{name}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}{hint}")) from None
+        raise GeoweedError(
+            storage.redact(f"{name}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}{hint}")
+        ) from None
     if root is None:
         raise GeoweedError(f"{name} is empty: a workflow needs flights, model and out")
     return convert(root)

@@ -56,7 +56,9 @@ _PRODUCT: dict[str, Reader] = {
 }
 _PRESCRIPTION: dict[str, Reader] = {
     **_PRODUCT,
-    **dict.fromkeys(("sensitivity", "cell", "buffer", "min_length", "heading", "setback", "boundary_setback"), Value.number),
+    **dict.fromkeys(
+        ("sensitivity", "cell", "buffer", "min_length", "heading", "setback", "boundary_setback"), Value.number
+    ),
     **dict.fromkeys(("unknown", "display", "isoxml_kind", "customer", "farm"), Value.text),
     **dict.fromkeys(("max_polygons", "isoxml_version"), Value.whole_number),
     **dict.fromkeys(("boundary", "ab_line"), Value.path),
@@ -106,7 +108,9 @@ def read_workflow(location: storage.Location, overwrite: bool = False) -> Workfl
     for item in listed.items():
         discovery.add(item)
     if not discovery.flights:
-        listed.fail("found no mosaics there" + "".join(f"; skipped {name} ({why})" for name, why in discovery.skipped[:5]))
+        listed.fail(
+            "found no mosaics there" + "".join(f"; skipped {name} ({why})" for name, why in discovery.skipped[:5])
+        )
     register = json.loads(storage.read(f"{out}/{REGISTER}"))["folders"] if storage.exists(f"{out}/{REGISTER}") else {}
     keys = [_key(found, root.folder) for found in discovery.flights]
     if repeated := [key for key, count in Counter(keys).items() if count > 1]:
@@ -127,7 +131,9 @@ def _assign_folders(flights: dict[str, Found], register: dict[str, str]) -> None
     def stem(path: str) -> str:
         return re.sub(r"\.[^./]*$", "", path)
 
-    stems = Counter(stem(storage.name_of(found.relative)).lower() for found in flights.values() if "id" not in found.own)
+    stems = Counter(
+        stem(storage.name_of(found.relative)).lower() for found in flights.values() if "id" not in found.own
+    )
     taken = {name.lower() for name in (*register.values(), *_RESERVED)}
     for key, found in sorted(flights.items(), key=lambda entry: "id" not in entry[1].own):
         if key in register:
@@ -184,7 +190,9 @@ class _Builder:
 
     def flight(self, found: Found, folder: str) -> Flight:
         ways = {"model", "rows", "fallow"}
-        given = {name: value for name, value in self._shared.items() if name not in ways or not ways & set(found.own)} | found.own
+        given = {
+            name: value for name, value in self._shared.items() if name not in ways or not ways & set(found.own)
+        } | found.own
         values = {name: _FLIGHT[name](value) for name, value in given.items()}
 
         def read(name: str, reader: Callable[..., Any], *arguments: Any) -> Any:
@@ -210,11 +218,21 @@ class _Builder:
         )
         field = values.get("field") or (request.boundary and request.boundary.name) or None
         order = self._order(found, request, values.get("field"))
-        return Flight(folder, storage.redact(found.images[0]), field, values.get("date") or _date_in(found.relative), request, order, found.was_searched)
+        return Flight(
+            folder,
+            storage.redact(found.images[0]),
+            field,
+            values.get("date") or _date_in(found.relative),
+            request,
+            order,
+            found.was_searched,
+        )
 
     def _order(self, found: Found, request: Request, field: str | None) -> Order | None:
         sections = [own["prescription"] for own in (self._shared, found.own) if "prescription" in own]
-        if not sections or (isinstance(sections[-1].content, str) and sections[-1].content.lower() in ("false", "no", "off")):
+        if not sections or (
+            isinstance(sections[-1].content, str) and sections[-1].content.lower() in ("false", "no", "off")
+        ):
             return None
         given = {key: value for section in sections for key, value in section.mapping(_PRESCRIPTION).items()}
         options = {_KEYWORD.get(key, key): _PRESCRIPTION[key](value) for key, value in given.items()}
@@ -224,7 +242,9 @@ class _Builder:
             order = self._orders[same]
             order.check(has_boundary=request.boundary is not None)
             if not isinstance(request.model, str) and request.species is None:
-                species_of_products(order.products, [entry.name for entry in request.model.classes if entry.role == "weed"])
+                species_of_products(
+                    order.products, [entry.name for entry in request.model.classes if entry.role == "weed"]
+                )
         return order
 
 

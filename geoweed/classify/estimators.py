@@ -24,7 +24,7 @@ class StepwiseDiscriminant(SelectorMixin, BaseEstimator):
     def __init__(self, threshold: float = 1.35) -> None:
         self.threshold = threshold
 
-    def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
+    def fit(self, X: Any, y: Any) -> Self:
         x, y = validate_data(self, X, y, dtype=np.float64)
         groups, member = np.unique(y, return_inverse=True)
         x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-12)
@@ -66,10 +66,12 @@ class MixedKernelSVC(ClassifierMixin, BaseEstimator):
     The RBF's weight is chosen among `weights` by cross-validation, and kept in `weight_`. The paper's is 0.2.
     """
 
-    def __init__(self, weights: Sequence[float] = (0.2, 0.0, 0.5, 0.8, 1.0), C: float = 10.0, degree: int = 2, folds: int = 5) -> None:  # noqa: N803
+    def __init__(
+        self, weights: Sequence[float] = (0.2, 0.0, 0.5, 0.8, 1.0), C: float = 10.0, degree: int = 2, folds: int = 5
+    ) -> None:
         self.weights, self.C, self.degree, self.folds = weights, C, degree, folds
 
-    def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
+    def fit(self, X: Any, y: Any) -> Self:
         x, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, sizes = np.unique(y, return_counts=True)
@@ -83,7 +85,7 @@ class MixedKernelSVC(ClassifierMixin, BaseEstimator):
         self.svc_ = svc.fit(mixed_kernel(x, x, self.weight_, self.degree), y)
         return self
 
-    def predict(self, X: Any) -> Array:  # noqa: N803
+    def predict(self, X: Any) -> Array:
         check_is_fitted(self)
         x = validate_data(self, X, reset=False, dtype=np.float64)
         return np.asarray(self.svc_.predict(mixed_kernel(x, self.examples_, self.weight_, self.degree)))

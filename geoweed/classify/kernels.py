@@ -12,7 +12,9 @@ def squared_distances(a: Array, b: Array) -> Array:
 def mixed_kernel(a: Array, b: Array, rbf_weight: float, degree: int) -> Array:
     """Both parts are scaled by the number of features, or the polynomial would drown the other at any weight."""
     gamma = 1 / a.shape[1]
-    return np.asarray(rbf_weight * np.exp(-gamma * squared_distances(a, b)) + (1 - rbf_weight) * (gamma * a @ b.T + 1) ** degree)
+    return np.asarray(
+        rbf_weight * np.exp(-gamma * squared_distances(a, b)) + (1 - rbf_weight) * (gamma * a @ b.T + 1) ** degree
+    )
 
 
 def one_against_rest(gram: Array, labels: Array, classes: int, cost: float) -> Array:

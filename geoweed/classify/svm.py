@@ -111,7 +111,9 @@ def _exponentiate(values: Array) -> None:
     """exp(v) for v <= 0, to 4 digits, as exp(v / 32) to the 32nd power. Unlike the C library's, it vectorises."""
     for i in range(len(values)):
         v = max(values[i], np.float32(-24)) * np.float32(1 / 32)
-        e = np.float32(1) + v * (np.float32(1) + v * (np.float32(1 / 2) + v * (np.float32(1 / 6) + v * np.float32(1 / 24))))
+        e = np.float32(1) + v * (
+            np.float32(1) + v * (np.float32(1 / 2) + v * (np.float32(1 / 6) + v * np.float32(1 / 24)))
+        )
         for _ in range(5):
             e *= e
         values[i] = e

@@ -10,14 +10,18 @@ def table(rows: Sequence[Sequence[Any]], text_columns: int = 1) -> str:
     cells = [["-" if value is None else str(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
-        "  ".join((str.ljust if index < text_columns else str.rjust)(cell, widths[index]) for index, cell in enumerate(row)).rstrip()
+        "  ".join(
+            (str.ljust if index < text_columns else str.rjust)(cell, widths[index]) for index, cell in enumerate(row)
+        ).rstrip()
         for row in cells
     )
 
 
 def scores_text(scores: dict[str, Any]) -> str:
     names, matrix = scores["confusion"]["classes"], scores["confusion"]["truth_in_rows"]
-    rows = [[name, scores["iou"][name], *(f"{count:,}" for count in row)] for name, row in zip(names, matrix, strict=True)]
+    rows = [
+        [name, scores["iou"][name], *(f"{count:,}" for count in row)] for name, row in zip(names, matrix, strict=True)
+    ]
     by_role = ", ".join(f"{role} {value}" for role, value in scores["role_iou"].items())
     return f"mIoU {scores['miou']}% ({by_role})\n\n" + table([["truth \\ mapped", "IoU %", *names], *rows])
 
@@ -36,7 +40,16 @@ def progress_bars() -> Iterator[Any]:
             bars.pop(key)[1].close()
         if key not in bars and (count > 1 or title.startswith(("naming", "mapping"))):
             layout = "{desc}: {percentage:3.0f}% |{bar:20}| {n}/{total}, {elapsed} gone, {remaining} left"
-            bars[key] = title, tqdm(desc=f"{key}: {title}" if key else title, total=count, mininterval=interval, leave=not key, bar_format=layout)
+            bars[key] = (
+                title,
+                tqdm(
+                    desc=f"{key}: {title}" if key else title,
+                    total=count,
+                    mininterval=interval,
+                    leave=not key,
+                    bar_format=layout,
+                ),
+            )
         if key in bars:
             bars[key][1].update(done - bars[key][1].n)
 

@@ -37,7 +37,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return int(run(**options) or 0)
         except KeyboardInterrupt:
-            print("\nerror: interrupted, and nothing was left looking finished. Run the same command to go on.", file=sys.stderr)
+            print(
+                "\nerror: interrupted, and nothing was left looking finished. Run the same command to go on.",
+                file=sys.stderr,
+            )
             return _INTERRUPTED
         except BrokenPipeError:
             return 1

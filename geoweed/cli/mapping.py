@@ -19,19 +19,36 @@ def add_commands(commands: Any) -> None:
 
     parser = options.command(commands, "train", _train)
     parser.add_argument("images", nargs="+", metavar="IMAGE", help="mosaics, or folders of a mosaic's tiles or bands")
-    parser.add_argument("--labels", required=True, nargs="+", action="extend", metavar="FILE", help="vector files, CSV tables of points, or rasters")
+    parser.add_argument(
+        "--labels",
+        required=True,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="vector files, CSV tables of points, or rasters",
+    )
     options.add_output(parser, "the model file to write, as in model.gwm")
-    parser.add_argument("--class-names", metavar="NAMES", help="the names of a raster's codes from 1, as in soil,crop,weed")
+    parser.add_argument(
+        "--class-names", metavar="NAMES", help="the names of a raster's codes from 1, as in soil,crop,weed"
+    )
     parser.add_argument("--class-column", metavar="NAME", help="the column that holds the class (default: class)")
-    roles = parser.add_argument_group("roles", "The names soil, crop and weed* imply theirs. Any other class needs one.")
+    roles = parser.add_argument_group(
+        "roles", "The names soil, crop and weed* imply theirs. Any other class needs one."
+    )
     for role in _ROLES:
-        roles.add_argument(f"--{role}", action="append", metavar="NAMES", help="never to be sprayed" if role == "protect" else None)
-    parser.add_argument("--method", choices=("regions", "patch"), help="patch is Chapron & Assemat's SVM (default: regions)")
+        roles.add_argument(
+            f"--{role}", action="append", metavar="NAMES", help="never to be sprayed" if role == "protect" else None
+        )
+    parser.add_argument(
+        "--method", choices=("regions", "patch"), help="patch is Chapron & Assemat's SVM (default: regions)"
+    )
     parser.add_argument("--form", choices=("linear", "rbf", "soft"), help="the patch SVM's form (default: soft)")
     options.add_reading(parser)
 
     parser = options.command(commands, "map", _map)
-    parser.add_argument("image", nargs="+", metavar="IMAGE", help="a mosaic, or the files or folder of its tiles or bands")
+    parser.add_argument(
+        "image", nargs="+", metavar="IMAGE", help="a mosaic, or the files or folder of its tiles or bands"
+    )
     options.add_output(parser, "the result folder")
     way = parser.add_mutually_exclusive_group(required=True)
     way.add_argument("--model", default=None, metavar="FILE", help="a model from `geoweed train`")
@@ -39,8 +56,12 @@ def add_commands(commands: Any) -> None:
     way.add_argument("--fallow", action="store_true", help="no labels: every plant is a weed")
     parser.add_argument("--species", metavar="FILE", help="name each weed with a model from `geoweed chips train`")
     options.add_boundary(parser)
-    parser.add_argument("--cell", dest="cell_m", type=float, metavar="METRES", help="the side of a cell (default: 0.25)")
-    parser.add_argument("--tile", dest="tile_px", type=int, metavar="PIXELS", help="the side of a task's tile (default: up to 4096)")
+    parser.add_argument(
+        "--cell", dest="cell_m", type=float, metavar="METRES", help="the side of a cell (default: 0.25)"
+    )
+    parser.add_argument(
+        "--tile", dest="tile_px", type=int, metavar="PIXELS", help="the side of a task's tile (default: up to 4096)"
+    )
     options.add_workers(parser)
     options.add_reading(parser)
 
@@ -122,7 +143,9 @@ def _info(as_json: bool = False, **given: Any) -> None:
 def _new_labels(**given: Any) -> None:
     """Write empty layers for a mosaic, with their classes and style."""
     geoweed.new_labels(**given)
-    print(f"Wrote {_shown(given['out'])}. Open it in QGIS over the mosaic, and outline or click about 20 of each class.")
+    print(
+        f"Wrote {_shown(given['out'])}. Open it in QGIS over the mosaic, and outline or click about 20 of each class."
+    )
 
 
 def _suggest_labels(**given: Any) -> None:

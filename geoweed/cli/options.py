@@ -46,7 +46,9 @@ def add_bands(parser: Any) -> None:
 def add_reading(parser: Any) -> None:
     options = parser.add_argument_group("where the file does not say")
     add_bands(options)
-    options.add_argument("--pixel-size", dest="pixel_size_m", type=float, metavar="METRES", help="for an image with no georeference")
+    options.add_argument(
+        "--pixel-size", dest="pixel_size_m", type=float, metavar="METRES", help="for an image with no georeference"
+    )
     options.add_argument("--crs", help="for an image with only a world file, as in EPSG:32632")
 
 

@@ -13,17 +13,32 @@ def add_commands(commands: Any) -> None:
     _add_plane(parser, "a GeoTIFF for windows, or a CSV for regions or the whole picture")
     parser.add_argument("--window", type=int, metavar="PIXELS", help="(default: 7)")
     parser.add_argument("--levels", type=int, metavar="N", help="of grey (default: 64)")
-    parser.add_argument("--features", metavar="NAMES", help="as in asm,contrast,correlation,homogeneity,entropy (default: all 16)")
+    parser.add_argument(
+        "--features", metavar="NAMES", help="as in asm,contrast,correlation,homogeneity,entropy (default: all 16)"
+    )
     parser.add_argument("--distance", type=int, metavar="PIXELS", help="between a pair (default: 1)")
-    parser.add_argument("--directions", choices=("mean", "spread", "each"), help="their mean (default), also their spread, or each of the four")
+    parser.add_argument(
+        "--directions",
+        choices=("mean", "spread", "each"),
+        help="their mean (default), also their spread, or each of the four",
+    )
     parser.add_argument("--regions", metavar="FILE", help="a raster of region numbers, for a row each")
-    parser.add_argument("--range", dest="value_range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the values that the levels divide")
+    parser.add_argument(
+        "--range",
+        dest="value_range",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the values that the levels divide",
+    )
 
     parser = options.command(commands, "segment", _segment)
     _add_plane(parser, "the GeoTIFF of region numbers")
     parser.add_argument("--method", choices=("graph", "two-scale", "pixel", "multiscale"), help="(default: graph)")
     parser.add_argument("--smoothness", type=float, help="higher gives fewer regions (default: 1)")
-    parser.add_argument("--polygons", metavar="FILE", help="also write the regions and their features to this GeoPackage")
+    parser.add_argument(
+        "--polygons", metavar="FILE", help="also write the regions and their features to this GeoPackage"
+    )
 
     chips = options.group(commands, "chips", "Name species from a few pictures of each.")
     parser = options.command(chips, "extract", _extract)
@@ -66,7 +81,9 @@ def _add_plane(parser: Any, output: str) -> None:
 
 def _add_examples(parser: Any, svm: bool = True) -> None:
     parser.add_argument("folder", help="with a subfolder of pictures for each class")
-    parser.add_argument("--network", help="dinov2 (default), inception, a local folder, or a file from `chips finetune`")
+    parser.add_argument(
+        "--network", help="dinov2 (default), inception, a local folder, or a file from `chips finetune`"
+    )
     if svm:
         parser.add_argument("--features", choices=("embedding", "texture"), help="(default: embedding)")
         parser.add_argument("--stepwise", action="store_true", help="select features by stepwise discriminant analysis")
@@ -90,7 +107,9 @@ def _extract(**given: Any) -> None:
 def _evaluate(as_json: bool = False, **given: Any) -> None:
     """Measure accuracy from a few pictures of each class."""
     scores = geoweed.evaluate_species(**given)
-    text = "{accuracy}% at {shots} shots (95% interval {interval[0]} to {interval[1]}, over {draws} draws)".format(**scores)
+    text = "{accuracy}% at {shots} shots (95% interval {interval[0]} to {interval[1]}, over {draws} draws)".format(
+        **scores
+    )
     print(json.dumps(scores) if as_json else text)
 
 
@@ -110,7 +129,11 @@ def _predict(model: str, pictures: list[str], as_json: bool = False) -> None:
 
     species, paths = geoweed.load_species_model(model), find_photos(pictures)
     names = dict(zip(map(str, paths), species.predict(paths), strict=True))
-    print(json.dumps(names) if as_json else table([(path, name or "(unlike every example)") for path, name in names.items()], 2))
+    print(
+        json.dumps(names)
+        if as_json
+        else table([(path, name or "(unlike every example)") for path, name in names.items()], 2)
+    )
 
 
 def _finetune(**given: Any) -> None:

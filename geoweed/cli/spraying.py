@@ -19,7 +19,9 @@ def add_commands(commands: Any) -> None:
     what.add_argument("--name", help="of the product")
     what.add_argument("--price", type=float, help="the cost of a hectare at the full rate")
     what.add_argument("--low-volume", action="store_true", help="confirm a rate under 10 L/ha")
-    what.add_argument("--by", choices=("cover", "density"), help="what --threshold and --steps measure: a share, or plants/m²")
+    what.add_argument(
+        "--by", choices=("cover", "density"), help="what --threshold and --steps measure: a share, or plants/m²"
+    )
     what.add_argument("--threshold", type=share, metavar="AMOUNT", help="leave weeds where there is less than this")
     what.add_argument("--steps", metavar="AMOUNT:RATE,...", help="variable rates, as in 1%%:100,5%%:200")
     what.add_argument(
@@ -32,16 +34,28 @@ def add_commands(commands: Any) -> None:
     where.add_argument("--exclude", nargs="+", action="extend", metavar="FILE", help="ground that is never sprayed")
     _metres(where, "setback", "kept clear round exclusions and holes")
     _metres(where, "boundary-setback", "kept clear inside the field's edge")
-    where.add_argument("--unknown", choices=("spray", "skip"), help="ground that was not imaged or judged (default: spray)")
+    where.add_argument(
+        "--unknown", choices=("spray", "skip"), help="ground that was not imaged or judged (default: spray)"
+    )
     where.add_argument("--non-selective", action="store_true", help="never spray the crop, or unknown ground")
     machine = parser.add_argument_group("the machine")
-    machine.add_argument("--position-error", dest="position_error_m", type=metres_or_rtk, metavar="METRES|rtk", help="how far off the mosaic may be (rtk is 0.2)")
+    machine.add_argument(
+        "--position-error",
+        dest="position_error_m",
+        type=metres_or_rtk,
+        metavar="METRES|rtk",
+        help="how far off the mosaic may be (rtk is 0.2)",
+    )
     _metres(machine, "buffer", "round each weed, on top of the position error")
     _metres(machine, "cell", "the width of a nozzle or section (default: 0.25)")
     _metres(machine, "min-length", "the shortest spot (default: 0.5)")
-    machine.add_argument("--heading", dest="heading_deg", type=float, metavar="DEGREES", help="of travel, clockwise from true north")
+    machine.add_argument(
+        "--heading", dest="heading_deg", type=float, metavar="DEGREES", help="of travel, clockwise from true north"
+    )
     machine.add_argument("--ab-line", metavar="FILE", help="a line to align with: a vector file, or an ISOXML task set")
-    machine.add_argument("--shift", dest="shift_m", type=float, nargs=2, metavar=("EAST", "NORTH"), help="metres to move the image by")
+    machine.add_argument(
+        "--shift", dest="shift_m", type=float, nargs=2, metavar=("EAST", "NORTH"), help="metres to move the image by"
+    )
     _add_formats(parser, required=False)
 
     parser = options.command(commands, "export", _export)
@@ -65,7 +79,13 @@ def metres_or_rtk(text: str) -> float | str:
 
 def _add_formats(parser: Any, required: bool) -> None:
     files = parser.add_argument_group("files")
-    files.add_argument("--format", required=required, action="extend", type=lambda text: text.split(","), help="isoxml, shapefile, dji, geotiff, geojson or kml; several with commas")
+    files.add_argument(
+        "--format",
+        required=required,
+        action="extend",
+        type=lambda text: text.split(","),
+        help="isoxml, shapefile, dji, geotiff, geojson or kml; several with commas",
+    )
     files.add_argument("--display", help="for shapefiles: deere, trimble-fmx, trimble-gfx, case, mueller or raven")
     files.add_argument("--max-polygons", type=int, metavar="N", help="merge zones until there are no more than this")
     files.add_argument("--isoxml-version", type=int, choices=(3, 4), help="(default: 3)")
@@ -77,7 +97,9 @@ def _add_formats(parser: Any, required: bool) -> None:
 def _product(words: list[str], unit: str | None) -> Any:
     from geoweed.prescription.products import parse_steps
 
-    readers: dict[str, Any] = dict.fromkeys(("rate", "dose", "price"), float) | dict.fromkeys(("name", "unit", "species", "by"), str)
+    readers: dict[str, Any] = dict.fromkeys(("rate", "dose", "price"), float) | dict.fromkeys(
+        ("name", "unit", "species", "by"), str
+    )
     readers |= {"threshold": share, "steps": parse_steps, "low_volume": lambda text: text.lower() in ("yes", "true")}
     given: dict[str, Any] = {"unit": unit} if unit else {}
     for word in words:
@@ -85,7 +107,9 @@ def _product(words: list[str], unit: str | None) -> Any:
         try:
             given[key] = readers[key](value)
         except (KeyError, ValueError):
-            raise GeoweedError(f"--product: cannot read {word!r}. It takes KEY=VALUE, with the keys {', '.join(readers)}") from None
+            raise GeoweedError(
+                f"--product: cannot read {word!r}. It takes KEY=VALUE, with the keys {', '.join(readers)}"
+            ) from None
     return geoweed.Product(**{"name": given.get("species", "Herbicide")} | given)
 
 
@@ -97,7 +121,10 @@ def _prescribe(products: Any = (), steps: str | None = None, **given: Any) -> No
     listed = [_product(words, given.get("unit")) for words in products]
     written = geoweed.prescribe(products=listed, steps=steps and parse_steps(steps), **given)
     outcome = written.outcome
-    print(f"{written.totals}: {outcome.sprayed_share:.1%} of the field, covering about {outcome.weeds_covered:.1%} of the visible weeds.")
+    print(
+        f"{written.totals}: {outcome.sprayed_share:.1%} of the field, covering about {outcome.weeds_covered:.1%} "
+        "of the visible weeds."
+    )
     _print_exports(written.exports)
     print(f"Wrote {redact(written.location)} and {redact(written.report)}")
 

@@ -1,5 +1,6 @@
 """Colour planes that do not change with the light: greenness, brightness and the remaining hues."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,7 +72,7 @@ def _store(values: Array, valid: Array, fill: int, out: Array) -> None:
         out[x] = level if valid[x] else fill
 
 
-def local_means(planes: Array, mask: Array, typical: Array, radii: tuple[int, ...]) -> Array:
+def local_means(planes: Sequence[Array] | Array, mask: Array, typical: Array, radii: tuple[int, ...]) -> Array:
     """Each plane's mean where the mask holds, round each block: (n, block rows, block columns) uint8.
 
     `radii` are in blocks. Where the mask is scarce, as soil is under a closed canopy, a mean tends to `typical`.

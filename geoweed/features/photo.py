@@ -26,7 +26,9 @@ def preprocess(rgb: Array) -> tuple[Array, Array]:
     low, high = float(rgb.min()), float(rgb.max())
     stretched = ((rgb - low) * (255 / max(high - low, 1))).astype(np.uint8)
     filtered = np.asarray(Image.fromarray(stretched).filter(ImageFilter.MedianFilter(3)))
-    green = (filtered[..., 1] > 0.92 * filtered[..., 0]) & (excess_green(filtered) > _LEAF * (filtered.sum(axis=2) + 40))
+    green = (filtered[..., 1] > 0.92 * filtered[..., 0]) & (
+        excess_green(filtered) > _LEAF * (filtered.sum(axis=2) + 40)
+    )
     leaves = ndimage.binary_opening(green)
     return filtered, leaves if leaves.sum() >= 50 else np.ones_like(leaves)
 
@@ -34,5 +36,9 @@ def preprocess(rgb: Array) -> tuple[Array, Array]:
 def photo_features(rgb: Array, levels: int = 64, distances: tuple[int, ...] = (1,)) -> Array:
     """96 values for each distance: the mean and spread over directions of 16 features, on H, S and V of the leaves."""
     picture, leaves = preprocess(rgb)
-    tables = [cooccurrence_features(quantised(plane, levels), levels, leaves, distance) for distance in distances for plane in hsv(picture)]
+    tables = [
+        cooccurrence_features(quantised(plane, levels), levels, leaves, distance)
+        for distance in distances
+        for plane in hsv(picture)
+    ]
     return np.nan_to_num(np.array([[table.mean(axis=0), table.std(axis=0)] for table in tables]).ravel())

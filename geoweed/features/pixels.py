@@ -1,20 +1,19 @@
-"""What the vegetation SVM sees of a pixel: its colours at several scales, its texture and the soil round it.
+"""What the vegetation SVM sees of a pixel: its colours at several scales, and its texture.
 
 None of it depends on the direction of north.
 """
 
-
-from geoweed.features.colour import BRIGHT, GREEN, take_blocks
+from geoweed.features.colour import BRIGHT, GREEN
 from geoweed.features.filters import difference, gather, grow, shrink, smooth
 from geoweed.jit import Array
 
 REACH_PX = 16
 
 
-def pixel_features(colours: Array, soil: Array, at: Array, spare_rows: int = 0) -> Array:
-    """(features + spare_rows, n) uint8 at flat positions, from colour planes and the soil round each block."""
+def pixel_features(colours: Array, at: Array, spare_rows: int = 0) -> Array:
+    """(features + spare_rows, n) uint8 at flat positions, from colour planes."""
     green = _scales(colours[GREEN], 1, 2, 4, 8)
-    bright = _scales(colours[BRIGHT], 1, 2, 4)
+    bright = _scales(colours[BRIGHT], 1, 2, 4, 8)
     greenest = grow(green[1], 1, 2)
     planes = [
         *green,
@@ -33,13 +32,11 @@ def pixel_features(colours: Array, soil: Array, at: Array, spare_rows: int = 0) 
     ]
     for hue in colours[BRIGHT + 1 :]:
         planes += _scales(hue, 1, 2)[1:]
-    table = gather(planes, at, len(soil) + spare_rows)
-    take_blocks(soil, at, colours.shape[2], table[len(planes) :])
-    return table
+    return gather(planes, at, spare_rows)
 
 
 def feature_count(bands: int) -> int:
-    return 19 + 2 * (bands - 2) + bands
+    return 20 + 2 * (bands - 2)
 
 
 def _scales(plane: Array, *steps: int) -> list[Array]:

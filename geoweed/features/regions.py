@@ -44,7 +44,9 @@ def region_texture(runs: Array, region: Array, plane: Array, wanted: Array) -> A
 
 
 @kernel
-def _means(first: Array, order: Array, offset: Array, columns: Array, pixels: Array, weights: Array, out: Array) -> None:
+def _means(
+    first: Array, order: Array, offset: Array, columns: Array, pixels: Array, weights: Array, out: Array
+) -> None:
     sums = np.empty(len(pixels), np.uint32)
     for region in range(len(out)):
         sums[:] = 0
@@ -82,7 +84,15 @@ def _gradients(first: Array, order: Array, runs: Array, plane: Array, out: Array
 
 @kernel
 def _texture(
-    first: Array, order: Array, runs: Array, plane: Array, pairs: Array, counts: Array, gaps: Array, wanted: Array, out: Array
+    first: Array,
+    order: Array,
+    runs: Array,
+    plane: Array,
+    pairs: Array,
+    counts: Array,
+    gaps: Array,
+    wanted: Array,
+    out: Array,
 ) -> None:
     """Each pixel pairs with the one to its right or the one below, in a chequer pattern."""
     height, width = plane.shape

@@ -75,7 +75,11 @@ def _spectrum_plan(side: int) -> tuple[Array, Array, Array]:
     usable = np.flatnonzero((cycles >= max(1 / _SPACINGS[1], 4 / side)) & (cycles <= 1 / _SPACINGS[0]))
     usable = usable[np.argsort(cycles[usable], kind="stable")]
     ring = side // 2
-    return np.outer(*[np.hanning(side)] * 2).astype(np.float32), frequency, usable[: len(usable) // ring * ring].reshape(-1, ring)
+    return (
+        np.outer(*[np.hanning(side)] * 2).astype(np.float32),
+        frequency,
+        usable[: len(usable) // ring * ring].reshape(-1, ring),
+    )
 
 
 def _wave(patch: Array) -> tuple[float, float] | None:
@@ -89,7 +93,9 @@ def _wave(patch: Array) -> tuple[float, float] | None:
     best = waves[np.argmax(strength)]
     # Thin rows have overtones as strong as the wave itself.
     for overtone in (3, 2):
-        near = np.minimum(np.hypot(*(waves - best / overtone).T), np.hypot(*(waves + best / overtone).T)) < 1 / len(patch)
+        near = np.minimum(np.hypot(*(waves - best / overtone).T), np.hypot(*(waves + best / overtone).T)) < 1 / len(
+            patch
+        )
         if (strength[near] > 0.4 * strength.max()).any():
             best = best / overtone
             break
@@ -110,5 +116,7 @@ def _lines(patch: Array, angle: float, spacing: float) -> tuple[Array, Array]:
     peaks = find_peaks(profile, distance=max(0.65 * spacing, 1))[0]
     if not len(peaks):
         return directions[best], np.array([np.inf])
-    bend = (profile[peaks - 1] - profile[peaks + 1]) / (profile[peaks - 1] - 2 * profile[peaks] + profile[peaks + 1] - 1e-9)
+    bend = (profile[peaks - 1] - profile[peaks + 1]) / (
+        profile[peaks - 1] - 2 * profile[peaks] + profile[peaks + 1] - 1e-9
+    )
     return directions[best], peaks + bend / 2 - side

@@ -21,7 +21,9 @@ def feature_indexes(names: str | Sequence[str]) -> Array:
     return np.array([FEATURES.index(word) for word in words])
 
 
-def in_windows(grey: Array, valid: Array, at: Array, window: int, levels: int, step: tuple[int, int], wanted: Array) -> Array:
+def in_windows(
+    grey: Array, valid: Array, at: Array, window: int, levels: int, step: tuple[int, int], wanted: Array
+) -> Array:
     """(wanted, at) float32 for the square round each flat position. Only pairs of valid pixels count."""
     out = np.empty((len(wanted), len(at)), np.float32)
     marginals = bool(wanted.max() >= FEATURES.index("sum_entropy"))
@@ -55,7 +57,10 @@ def _in_windows(
 def pair_slices(shape: tuple[int, ...], step: tuple[int, int]) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
     """Where each pair's first and second pixels are."""
     first, second = (
-        tuple(slice(max(-sign * move, 0), max(side - max(sign * move, 0), 0)) for move, side in zip(step, shape, strict=True))
+        tuple(
+            slice(max(-sign * move, 0), max(side - max(sign * move, 0), 0))
+            for move, side in zip(step, shape, strict=True)
+        )
         for sign in (1, -1)
     )
     return first, second
@@ -65,14 +70,23 @@ def of_pairs(first: Array, second: Array, levels: int) -> Array:
     """All `FEATURES`, or NaN where there are no pairs."""
     out = np.full(len(FEATURES), np.nan)
     if len(first):
-        describe_pairs(np.ascontiguousarray(first, np.uint8), np.ascontiguousarray(second, np.uint8), len(first), *workspace(levels), True, out)
+        describe_pairs(
+            np.ascontiguousarray(first, np.uint8),
+            np.ascontiguousarray(second, np.uint8),
+            len(first),
+            *workspace(levels),
+            True,
+            out,
+        )
     return out
 
 
 def cooccurrence_features(grey: Array, levels: int = 64, mask: Array | None = None, distance: int = 1) -> Array:
     """(4 directions, 16 features) of a picture whose values are below `levels`, or of its part under a mask."""
     if grey.min() < 0 or grey.max() >= levels or levels > 256:
-        raise GeoweedError(f"grey values must be whole numbers below the {levels} levels, of which there are at most 256")
+        raise GeoweedError(
+            f"grey values must be whole numbers below the {levels} levels, of which there are at most 256"
+        )
     mask = np.ones(grey.shape, bool) if mask is None else mask.astype(bool)
     rows = []
     for dy, dx in DIRECTIONS.values():
@@ -83,4 +97,6 @@ def cooccurrence_features(grey: Array, levels: int = 64, mask: Array | None = No
 
 
 def quantised(values: Array, levels: int, low: float = 0, high: float = 256) -> Array:
-    return np.asarray(np.nan_to_num((values - np.float32(low)) * np.float32(levels / (high - low))).clip(0, levels - 1)).astype(np.uint8)
+    return np.asarray(
+        np.nan_to_num((values - np.float32(low)) * np.float32(levels / (high - low))).clip(0, levels - 1)
+    ).astype(np.uint8)

@@ -24,7 +24,7 @@ def cut_chips(view: View, boxes: Array) -> list[Array]:
     groups: dict[tuple[int, int], list[int]] = {}
     for index, window in enumerate(windows):
         groups.setdefault((window.top // _NEAR_PX, window.left // _NEAR_PX), []).append(index)
-    chips = {}
+    chips: dict[int, Array] = {}
     for members in groups.values():
         corners = np.array([windows[index] for index in members])
         held = Window(*corners.min(axis=0)[:2].tolist(), *corners.max(axis=0)[2:].tolist())
@@ -38,7 +38,9 @@ def view_of(result: Result, image: Image | None) -> View:
     """The mosaic that a result was made from, as its model saw it."""
     stored = result.summary["image"]
     if image is None and not (stored["locations"] and all(map(storage.exists, stored["locations"]))):
-        raise GeoweedError(f"the mosaic behind {storage.redact(result.location)} is not where it was: give it with --image")
+        raise GeoweedError(
+            f"the mosaic behind {storage.redact(result.location)} is not where it was: give it with --image"
+        )
     size = None if result.grid.crs else result.grid.pixel_size_m
     mosaic = Mosaic.open(stored["locations"] if image is None else image, stored["bands"], size, result.grid.crs)
     if mosaic.grid.window != result.grid.window:
@@ -47,9 +49,14 @@ def view_of(result: Result, image: Image | None) -> View:
 
 
 def extract_chips(
-    result: storage.Location | Result, out: storage.Location, *, image: Image | None = None, most: int = 1000, overwrite: bool = False
+    result: storage.Location | Result,
+    out: storage.Location,
+    *,
+    image: Image | None = None,
+    most: int = 1000,
+    overwrite: bool = False,
 ) -> int:
-    """Write a fair sample of up to `most` sure weeds as `<species>/<id>.png`, to sort into folders. Returns how many."""
+    """Write a fair sample of up to `most` sure weeds as `<species>/<id>.png`, and return how many."""
     check_range("most", most, 1, 1e6)
     result = open_result(result)
     view, table = view_of(result, image), result.read_plants(["id", "species", "doubtful", *plants.BOX_COLUMNS])

@@ -43,7 +43,9 @@ class Describer:
         with _loading:
             if key not in _loaded:
                 network = Network(self.network, with_head=bool(self.tuned_names))
-                network.load_state_dict(dict(zip(self.tuned_names, map(torch.tensor, self.tuned_weights), strict=True)), strict=False)
+                network.load_state_dict(
+                    dict(zip(self.tuned_names, map(torch.tensor, self.tuned_weights), strict=True)), strict=False
+                )
                 _loaded.clear()
                 _loaded[key] = network
             return _loaded[key]

@@ -27,7 +27,11 @@ def describer_of(features: str, network: storage.Location) -> Describer:
 
 
 def train_species(
-    folder: storage.Location, *, features: str = "embedding", network: storage.Location = "dinov2", stepwise: bool = False
+    folder: storage.Location,
+    *,
+    features: str = "embedding",
+    network: storage.Location = "dinov2",
+    stepwise: bool = False,
 ) -> SpeciesModel:
     """Learn from a folder with a subfolder of pictures for each species.
 
@@ -38,7 +42,10 @@ def train_species(
     """
     describer, (photos, labels, names) = describer_of(features, network), labelled_photos(folder)
     if len(photos) > MOST_EXAMPLES:
-        raise GeoweedError(f"{folder} has {len(photos):,} pictures, over the limit of {MOST_EXAMPLES:,}: a hundred of each class are plenty")
+        raise GeoweedError(
+            f"{folder} has {len(photos):,} pictures, over the limit of {MOST_EXAMPLES:,}: a hundred of each class "
+            "are plenty"
+        )
     return SpeciesModel.fit(describer, describer.describe(photos), labels, names, stepwise)
 
 
@@ -60,7 +67,14 @@ def evaluate_species(
 
 
 def accuracy_over_draws(
-    describer: Describer, values: Array, labels: Array, names: tuple[str, ...], shots: int, draws: int = 20, seed: int = 0, stepwise: bool = False
+    describer: Describer,
+    values: Array,
+    labels: Array,
+    names: tuple[str, ...],
+    shots: int,
+    draws: int = 20,
+    seed: int = 0,
+    stepwise: bool = False,
 ) -> dict[str, Any]:
     rng, scores = np.random.default_rng(seed), []
     for _ in range(draws):
@@ -71,4 +85,11 @@ def accuracy_over_draws(
         scores.append(100 * np.mean(model.score(values[~shown])[0].argmax(axis=1) == labels[~shown]))
     mean, margin = float(np.mean(scores)), float(stats.t.ppf(0.975, draws - 1) * stats.sem(scores))
     interval = [round(mean - margin, 1), round(mean + margin, 1)]
-    return {"accuracy": round(mean, 1), "interval": interval, "shots": shots, "draws": draws, "features": describer.features, "classes": list(names)}
+    return {
+        "accuracy": round(mean, 1),
+        "interval": interval,
+        "shots": shots,
+        "draws": draws,
+        "features": describer.features,
+        "classes": list(names),
+    }

@@ -13,7 +13,11 @@ try:
     import torch
     import transformers
 except ImportError:
-    raise GeoweedError('embeddings need torch and transformers: in a clone of geoweed, run pip install ".[fewshot]"') from None
+    raise GeoweedError(
+        'embeddings need torch and transformers: in a clone of geoweed, run pip install ".[fewshot]"'
+    ) from None
+
+__all__ = ["TUNED_SIZE", "Network", "torch"]
 
 _HUB_NAMES = {"dinov2": "facebook/dinov2-small", "inception": "timm/inception_v3.tv_in1k"}
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -44,8 +48,15 @@ class Network(torch.nn.Module):
         return next(self.body.parameters()).device
 
     def batch(self, pictures: Sequence[Array]) -> Any:
-        sized = np.stack([np.asarray(Image.fromarray(picture).resize((self.side,) * 2, Image.Resampling.BICUBIC)) for picture in pictures])
-        return torch.from_numpy(((sized / 255 - _MEAN) / _SPREAD).astype(np.float32)).permute(0, 3, 1, 2).to(self.device)
+        sized = np.stack(
+            [
+                np.asarray(Image.fromarray(picture).resize((self.side,) * 2, Image.Resampling.BICUBIC))
+                for picture in pictures
+            ]
+        )
+        return (
+            torch.from_numpy(((sized / 255 - _MEAN) / _SPREAD).astype(np.float32)).permute(0, 3, 1, 2).to(self.device)
+        )
 
     def forward(self, pixels: Any) -> Any:
         features = self.body(pixels) if self.is_inception else self._pooled(pixels)
@@ -63,7 +74,11 @@ class Network(torch.nn.Module):
     def tunable(self) -> dict[str, Any]:
         """The last blocks and the head. The paper tunes Inception's last 50 layers, which are about two blocks."""
         stacks = [module for module in self.body.modules() if isinstance(module, torch.nn.ModuleList)]
-        blocks = [self.body.Mixed_7b, self.body.Mixed_7c] if self.is_inception else list(max(stacks, key=len, default=[self.body]))
+        blocks = (
+            [self.body.Mixed_7b, self.body.Mixed_7c]
+            if self.is_inception
+            else list(max(stacks, key=len, default=[self.body]))
+        )
         chosen = {id(parameter) for block in (*blocks[-_TUNED_BLOCKS:], self.head) for parameter in block.parameters()}
         return {name: parameter for name, parameter in self.named_parameters() if id(parameter) in chosen}
 
@@ -85,9 +100,17 @@ def _inception() -> Any:
         import safetensors.torch
         import timm
     except (ImportError, RuntimeError):
-        raise GeoweedError('Inception needs timm and torchvision: in a clone of geoweed, run pip install ".[inception]"') from None
+        raise GeoweedError(
+            'Inception needs timm and torchvision: in a clone of geoweed, run pip install ".[inception]"'
+        ) from None
     body = timm.create_model("inception_v3", pretrained=False)
     weights = huggingface_hub.hf_hub_download(_HUB_NAMES["inception"], "model.safetensors")
-    body.load_state_dict({name: value for name, value in safetensors.torch.load_file(weights).items() if not name.startswith("AuxLogits")})
+    body.load_state_dict(
+        {
+            name: value
+            for name, value in safetensors.torch.load_file(weights).items()
+            if not name.startswith("AuxLogits")
+        }
+    )
     body.reset_classifier(0)
     return body

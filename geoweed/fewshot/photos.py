@@ -39,14 +39,22 @@ def read_photo(photo: Photo) -> Array:
 
 def find_photos(locations: Sequence[storage.Location]) -> list[Path]:
     """Files, and the pictures at any depth in folders. Stray and hidden files are passed over."""
-    found = [path for location in map(Path, locations) for path in (_photos_in(location) if location.is_dir() else [location])]
+    found = [
+        path
+        for location in map(Path, locations)
+        for path in (_photos_in(location) if location.is_dir() else [location])
+    ]
     if not found:
         raise GeoweedError(f"there are no pictures in {', '.join(map(str, locations))}")
     return found
 
 
 def _photos_in(folder: Path) -> Iterator[Path]:
-    files = [path for path in sorted(folder.rglob("*")) if not any(_is_hidden(part) for part in path.relative_to(folder).parts)]
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if not any(_is_hidden(part) for part in path.relative_to(folder).parts)
+    ]
     if unread := [path for path in files if path.suffix.lower() in (".heic", ".heif", ".dng")]:
         warn(f"left out {len(unread)} pictures such as {unread[0]}: save them as JPEG")
     return (path for path in files if path.suffix.lower() in _SUFFIXES and path.is_file())
@@ -64,5 +72,7 @@ def labelled_photos(folder: storage.Location) -> tuple[list[Path], Array, tuple[
     found = [(path, tidy(own.name)) for own in classes for path in _photos_in(own)]
     names, labels = np.unique([name for _, name in found], return_inverse=True)
     if len(names) < 2:
-        raise GeoweedError(f"{folder} needs a subfolder of pictures for each of two or more classes, and has {len(names)}")
+        raise GeoweedError(
+            f"{folder} needs a subfolder of pictures for each of two or more classes, and has {len(names)}"
+        )
     return [path for path, _ in found], labels, tuple(names.tolist())

@@ -31,7 +31,9 @@ class SpeciesModel:
     """A picture whose squared distance from every example is over this is left unnamed."""
 
     @classmethod
-    def fit(cls, describer: Describer, features: Array, labels: Array, names: tuple[str, ...], stepwise: bool = False) -> "SpeciesModel":
+    def fit(
+        cls, describer: Describer, features: Array, labels: Array, names: tuple[str, ...], stepwise: bool = False
+    ) -> "SpeciesModel":
         """Embeddings get a linear SVM, and texture the mixed kernel of Wang & Lü (2014)."""
         from geoweed.classify.estimators import MixedKernelSVC, StepwiseDiscriminant
 
@@ -44,18 +46,24 @@ class SpeciesModel:
         weight, degree = (MixedKernelSVC().fit(examples, labels).weight_, 2) if is_texture else (0.0, 1)
         dual = one_against_rest(mixed_kernel(examples, examples, weight, degree), labels, len(names), _COST)
         nearest = np.partition(squared_distances(examples, examples), 1, axis=1)[:, 1]
-        return cls(describer, names, mean, scale, examples, dual, weight, degree, float(_UNLIKE * np.percentile(nearest, 95)))
+        return cls(
+            describer, names, mean, scale, examples, dual, weight, degree, float(_UNLIKE * np.percentile(nearest, 95))
+        )
 
     def score(self, features: Array) -> tuple[Array, Array]:
         """(pictures, species) decision values, and which pictures are like some example."""
         points = ((features - self.mean) * self.scale)[:, self.scale > 0]
-        scores = mixed_kernel(points, self.examples, self.rbf_weight, self.degree) @ self.dual[:, :-1].T + self.dual[:, -1]
+        scores = (
+            mixed_kernel(points, self.examples, self.rbf_weight, self.degree) @ self.dual[:, :-1].T + self.dual[:, -1]
+        )
         return scores, squared_distances(points, self.examples).min(axis=1) <= self.furthest
 
     def predict(self, photos: Sequence[Photo]) -> list[str | None]:
         """A name for each file or RGB array, or None where it is unlike every example."""
         scores, known = self.score(self.describer.describe(photos))
-        return [self.names[best] if is_known else None for best, is_known in zip(scores.argmax(axis=1), known, strict=True)]
+        return [
+            self.names[best] if is_known else None for best, is_known in zip(scores.argmax(axis=1), known, strict=True)
+        ]
 
     @cached_property
     def hash(self) -> str:
@@ -65,7 +73,10 @@ class SpeciesModel:
         model_file.save(self, location, overwrite)
 
     def check(self) -> bool:
-        fitting = self.dual.shape == (len(self.names), len(self.examples) + 1) and self.examples.shape[1] == (self.scale > 0).sum()
+        fitting = (
+            self.dual.shape == (len(self.names), len(self.examples) + 1)
+            and self.examples.shape[1] == (self.scale > 0).sum()
+        )
         return self.describer.check() and bool(fitting)
 
 

@@ -43,11 +43,17 @@ def finetune(
     steps = max(round(epochs * len(photos) / (_CLASSES * _EACH)), 1)
     for step in range(steps):
         # Twins share their weights, so one pass over a batch gives all of its pairs and triplets.
-        chosen = np.concatenate([rng.choice(members[label], _EACH) for label in np.resize(rng.permutation(len(names)), _CLASSES)])
-        points = net(net.batch([np.rot90(read_photo(photos[index]), rng.integers(4)) for index in chosen]))
+        chosen = np.concatenate(
+            [rng.choice(members[label], _EACH) for label in np.resize(rng.permutation(len(names)), _CLASSES)]
+        )
+        points = net(net.batch([np.rot90(read_photo(photos[index]), int(rng.integers(4))) for index in chosen]))
         truth = torch.from_numpy(labels[chosen]).to(net.device)
         optimiser.zero_grad()
-        (torch.nn.functional.cross_entropy(classifier(points), truth) if loss == "plain" else siamese_loss(points, truth, loss)).backward()
+        (
+            torch.nn.functional.cross_entropy(classifier(points), truth)
+            if loss == "plain"
+            else siamese_loss(points, truth, loss)
+        ).backward()
         optimiser.step()
         if progress:
             progress(None, "tuning", step + 1, steps)

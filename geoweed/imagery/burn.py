@@ -20,7 +20,7 @@ def _edges(polygons: Array, grid: Grid, crs: str | None) -> Iterator[tuple[Array
     for start in range(0, len(polygons), _BATCH):
         rings, owner = shapely.get_rings(shapely.orient_polygons(polygons[start : start + _BATCH]), return_index=True)
         points, ring = shapely.get_coordinates(rings, return_index=True)
-        rows, columns = grid.row_column(*reproject_xy(*points.T, crs, grid.crs))
+        rows, columns = grid.row_column(*reproject_xy(points.T, crs, grid.crs))
         yield np.column_stack([columns, rows]), start + owner[ring], np.diff(ring, append=-1) == 0
 
 
@@ -90,7 +90,9 @@ def _paint_boxes(boxes: Array, values: Array, out: Array) -> None:
                 row[x] = max(row[x], values[i])
 
 
-def outlines(labels: Array, grid: Grid, window: Window, mask: Array | None = None, held: Window | None = None) -> tuple[Array, Array]:
+def outlines(
+    labels: Array, grid: Grid, window: Window, mask: Array | None = None, held: Window | None = None
+) -> tuple[Array, Array]:
     """Valid polygons on the ground round the cells of equal value in a window, and their values.
 
     `held` is the part of the grid that the arrays cover, if not all.
@@ -98,11 +100,15 @@ def outlines(labels: Array, grid: Grid, window: Window, mask: Array | None = Non
     cut = window.within(held or grid.window).slices
     part = np.ascontiguousarray(labels[cut], np.int32)
     corner = Affine.translation(window.left, window.top)
-    found = list(rasterio.features.shapes(part, None if mask is None else np.ascontiguousarray(mask[cut]), transform=corner))
+    found = list(
+        rasterio.features.shapes(part, None if mask is None else np.ascontiguousarray(mask[cut]), transform=corner)
+    )
     if not found:
         return np.empty(0, object), np.empty(0, int)
     rings = [ring for shape, _ in found for ring in shape["coordinates"]]
     points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), np.float64).reshape(-1, 2)
     offsets = np.cumsum([0, *map(len, rings)]), np.cumsum([0, *(len(shape["coordinates"]) for shape, _ in found)])
-    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.column_stack(grid.xy(points[:, 1], points[:, 0])), offsets)
+    polygons = shapely.from_ragged_array(
+        shapely.GeometryType.POLYGON, np.column_stack(grid.xy(points[:, 1], points[:, 0])), offsets
+    )
     return polygons, np.array([value for _, value in found], int)

@@ -116,8 +116,12 @@ class Grid:
             unit_m = crs.axis_info[0].unit_conversion_factor if crs and crs.axis_info else 1.0
             return np.column_stack([x[1:] - x[0], y[1:] - y[0]]) * unit_m / reach
         lon, lat = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True).transform(x, y)
-        bearing, _, metres = (crs.get_geod() or pyproj.Geod(ellps="WGS84")).inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])
-        return np.asarray(np.column_stack([np.sin(np.radians(bearing)), np.cos(np.radians(bearing))]) * metres[:, None] / reach)
+        bearing, _, metres = (crs.get_geod() or pyproj.Geod(ellps="WGS84")).inv(
+            lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:]
+        )
+        return np.asarray(
+            np.column_stack([np.sin(np.radians(bearing)), np.cos(np.radians(bearing))]) * metres[:, None] / reach
+        )
 
     def xy(self, row: Any, column: Any) -> tuple[Array, Array]:
         """Coordinates of positions in pixels, where (0, 0) is the first pixel's outer corner."""

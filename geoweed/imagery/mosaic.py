@@ -75,7 +75,9 @@ class Mosaic:
             return self
         shape = self.grid.in_pixels(boundary.to(self.grid.crs))
         if not shape.intersects(self.grid.window.box):
-            raise GeoweedError(f"the boundary does not touch {self.name}: check that it is the right field, and its CRS")
+            raise GeoweedError(
+                f"the boundary does not touch {self.name}: check that it is the right field, and its CRS"
+            )
         return replace(self, boundary=shape)
 
     def may_cover(self, window: Window) -> bool:
@@ -150,7 +152,11 @@ def _georeference(grid: Grid, name: str, pixel_size_m: float | None, crs: str | 
             raise GeoweedError(f"--crs: {crs!r} is not a known CRS. Give one such as EPSG:32632") from None
     if grid.crs is None or grid.transform.is_identity:
         if pixel_size_m is None:
-            how = "--pixel-size METRES" if grid.transform.is_identity else "--crs, as in --crs EPSG:32632, or --pixel-size"
+            how = (
+                "--pixel-size METRES"
+                if grid.transform.is_identity
+                else "--crs, as in --crs EPSG:32632, or --pixel-size"
+            )
             raise GeoweedError(f"{name} has no coordinate system, so its areas are unknown: give {how}")
         local = Affine(pixel_size_m, 0, 0, 0, -pixel_size_m, grid.height * pixel_size_m)
         in_metres = math.isclose(abs(grid.transform.a), pixel_size_m, rel_tol=0.02) and not grid.transform.is_identity
@@ -158,7 +164,9 @@ def _georeference(grid: Grid, name: str, pixel_size_m: float | None, crs: str | 
     elif pixel_size_m and not math.isclose(pixel_size_m, grid.pixel_size_m, rel_tol=0.05):
         raise GeoweedError(f"{name} is georeferenced, with pixels of {grid.pixel_size_m:.3g} m: leave out --pixel-size")
     if grid.transform.is_degenerate or not all(PIXEL_LIMITS_M[0] <= side <= PIXEL_LIMITS_M[1] for side in grid.pixel_m):
-        raise GeoweedError(f"{name} has pixels of {grid.pixel_m[1]:.3g} m, which cannot be right: check its georeference")
+        raise GeoweedError(
+            f"{name} has pixels of {grid.pixel_m[1]:.3g} m, which cannot be right: check its georeference"
+        )
     if max(grid.height, grid.width) > MAX_SIDE_PX:
         raise GeoweedError(f"{name} is over the limit of {MAX_SIDE_PX:,} px a side: map it in parts")
     return grid

@@ -27,7 +27,10 @@ def open_raster(location: storage.Location) -> Iterator[Any]:
     """A rasterio dataset. Never share it: threads that do get wrong pixels with no error."""
     remote = _Remote(os.fspath(location)) if storage.is_url(location) else None
     try:
-        with rasterio.Env(**GDAL_SETTINGS), rasterio.open(remote.path if remote else location, opener=remote) as dataset:
+        with (
+            rasterio.Env(**GDAL_SETTINGS),
+            rasterio.open(remote.path if remote else location, opener=remote) as dataset,
+        ):
             yield dataset
     except RasterioError as error:
         storage.version_of(location)

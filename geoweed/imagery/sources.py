@@ -195,9 +195,13 @@ class InMemory(Source):
         crs, nodata = array.rio.crs, array.rio.nodata
         array = array.transpose(..., y, x)
         labels, long_name = array[array.dims[0]].values, array.attrs.get("long_name")
-        if labels.dtype.kind in "iu" and isinstance(long_name, tuple | list) and 0 < labels.min() <= labels.max() <= len(long_name):
+        if (
+            labels.dtype.kind in "iu"
+            and isinstance(long_name, tuple | list)
+            and 0 < labels.min() <= labels.max() <= len(long_name)
+        ):
             labels = np.array(long_name, object)[labels - 1]
-        grid = Grid(*array.shape[1:], Affine(*transform[:6]), crs.to_wkt() if crs else None)
+        grid = Grid(array.shape[1], array.shape[2], Affine(*transform[:6]), crs.to_wkt() if crs else None)
         tags = ("undefined",) * len(labels)
         header = Header("the array", grid, array.dtype.name, tuple(map(str, labels)), tags, nodata, (1, 1))
         return cls(header, array.variable, grid.window)
@@ -217,4 +221,8 @@ class InMemory(Source):
 
 def open_source(image: Any) -> Source:
     """From a `DataArray`, or one or several paths."""
-    return InMemory.of(image) if hasattr(image, "dims") else Files.open(image if isinstance(image, list | tuple) else [image])
+    return (
+        InMemory.of(image)
+        if hasattr(image, "dims")
+        else Files.open(image if isinstance(image, list | tuple) else [image])
+    )

@@ -35,7 +35,11 @@ class View:
     def grid(self) -> Grid:
         """The working pixels."""
         own = self.mosaic.grid
-        return Grid(*self.scale.working(own.window).shape, own.transform @ Affine.scale(self.scale.across, self.scale.down), own.crs)
+        return Grid(
+            *self.scale.working(own.window).shape,
+            own.transform @ Affine.scale(self.scale.across, self.scale.down),
+            own.crs,
+        )
 
     def needed(self, working: Window) -> Window:
         return self.scale.needed(working).overlap(self.mosaic.grid.window)
@@ -69,7 +73,11 @@ def normalise(values: Array, gains: tuple[float, ...]) -> Array:
         for start in range(0, len(band), _ROWS):
             rows = slice(start, start + _ROWS)
             part = np.ascontiguousarray(band[rows])
-            _scale((part if part.dtype == np.uint8 else np.fmax(part, 0, dtype=np.float32)).reshape(-1), gain, scaled[rows].reshape(-1))
+            _scale(
+                (part if part.dtype == np.uint8 else np.fmax(part, 0, dtype=np.float32)).reshape(-1),
+                gain,
+                scaled[rows].reshape(-1),
+            )
     return out
 
 

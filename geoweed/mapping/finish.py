@@ -81,7 +81,11 @@ def build(job: Job, out: Path, scratch: Path) -> tuple[dict[str, Any], list[Wind
         "areas_m2": areas,
         "plants": found if _countable(job) else None,
         "thumbnails": [
-            {name: column.tolist()[0] for name, column in plants.describe(plant[None], job.grid, job.classes).items() if name in _SHOWN}
+            {
+                name: column.tolist()[0]
+                for name, column in plants.describe(plant[None], job.grid, job.classes).items()
+                if name in _SHOWN
+            }
             for plant in shown
         ],
     }
@@ -111,9 +115,13 @@ def _write_plants(gathered: Gathered, out: Path) -> tuple[dict[str, Any], Array]
     for batch in gathered.plants():
         columns = plants.describe(batch, job.grid, job.classes)
         points = shapely.points(columns["x"], columns["y"])
-        vectors.write_layer(out / "plants.gpkg", "plants", points, columns, job.grid.crs, "Point", append=shown is not None)
+        vectors.write_layer(
+            out / "plants.gpkg", "plants", points, columns, job.grid.crs, "Point", append=shown is not None
+        )
         sure = ~columns["doubtful"]
-        gathered.counts.add_plants(*((at // side).astype(int) for at, side in zip(plants.centres(batch[sure]), job.cell_px, strict=True)))
+        gathered.counts.add_plants(
+            *((at // side).astype(int) for at, side in zip(plants.centres(batch[sure]), job.cell_px, strict=True))
+        )
         by_species.update(columns["species"][sure])
         doubtful += int((~sure).sum())
         shown = _sample(batch if shown is None else np.vstack([shown, batch]), job)
@@ -155,7 +163,9 @@ def _write_cells(gathered: Gathered, out: Path, scratch: Path) -> dict[str, Any]
                 storage.write(store / variable.key(window), variable.encode(layers[variable.name]))
             density.write(np.stack([layers["weed_cover"], layers["weed_density"]]), window=window.spans)
             cover = layers["weed_cover"]
-            dominant = np.select([cover > 0, cover == 0], [codes[counts[codes].argmax(axis=0)], np.uint8(legend[-1].code)])
+            dominant = np.select(
+                [cover > 0, cover == 0], [codes[counts[codes].argmax(axis=0)], np.uint8(legend[-1].code)]
+            )
             species.write(dominant, 1, window=window.spans)
             areas += (counts[:-1] * cell_area).sum(axis=(1, 2)) / pixels
     geotiff.copy_as_cog(scratch / "density.tif", out / "density.tif", "average", level=1)
@@ -174,13 +184,16 @@ def _write_cells(gathered: Gathered, out: Path, scratch: Path) -> dict[str, Any]
 
 def _write_pictures(gathered: Gathered, shown: Array, species_m2: dict[str, float], out: Path) -> None:
     job = gathered.job
-    legend = [(f"{entry.name}: {species_m2[entry.name]:,.2f} sq m", entry.colour) for entry in with_role(job.classes, "weed")]
+    legend = [
+        (f"{entry.name}: {species_m2[entry.name]:,.2f} sq m", entry.colour) for entry in with_role(job.classes, "weed")
+    ]
     boxes = shown[:, [plants.TOP, plants.LEFT, plants.BOTTOM, plants.RIGHT]].tolist()
     thumbnails = [pictures.thumbnail(job.view, Window(*box)) for box in boxes] or [np.zeros((1, 1, 3), np.uint8)]
-    for name, image in {
+    images: dict[str, Any] = {
         "preview.png": pictures.preview(gathered.picture, gathered.overlay, job.grid, legend),
         "pictures/field.jpg": pictures.on_white(gathered.picture),
         "pictures/weeds.png": gathered.overlay,
         "pictures/plants.jpg": np.hstack(thumbnails),
-    }.items():
+    }
+    for name, image in images.items():
         storage.write(out / name, pictures.encoded(image, "png" if name.endswith("png") else "jpeg"))

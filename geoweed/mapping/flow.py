@@ -100,14 +100,18 @@ def _map_and_publish(run: _Run, job: Job) -> Flow:
         from geoweed.mapping import row_lines
 
         parts = row_lines.parts(job)
-        segments = np.vstack((yield Step("tracing rows", (partial(row_lines.find_segments, job, part) for part in parts), len(parts))))
+        segments = np.vstack(
+            (yield Step("tracing rows", (partial(row_lines.find_segments, job, part) for part in parts), len(parts)))
+        )
     if run.request.species is not None:
         from geoweed.mapping.naming import naming_flow
 
         job = yield from naming_flow(job, run.request.species)
     sources, summary = yield from single("writing", partial(_build, run, job, segments))
     request = run.request
-    yield from single("publishing", partial(publish.publish, request.out, run.work, sources, summary, request.overwrite))
+    yield from single(
+        "publishing", partial(publish.publish, request.out, run.work, sources, summary, request.overwrite)
+    )
     return Mapped(summary)
 
 
@@ -127,7 +131,9 @@ def _prepare(request: Request) -> Mapped | tuple[_Run, Job]:
     publish.check_optional(request.out, publish.OPTIONAL_FILES if request.model == ROWS else ())
     cell_count = np.prod(mosaic.grid.window.coarsened(*cells.cell_pixels(mosaic.grid, request.settings.cell_m)).shape)
     if cell_count > MAX_CELLS:
-        raise GeoweedError(f"{mosaic.name} would have {cell_count:,} cells, over the limit of {MAX_CELLS:,}: use a larger --cell")
+        raise GeoweedError(
+            f"{mosaic.name} would have {cell_count:,} cells, over the limit of {MAX_CELLS:,}: use a larger --cell"
+        )
     # Making the same result again must not lean on anything left from the first time.
     work = publish.staging(request.out, fingerprint + (f"-{uuid.uuid4().hex[:8]}" if same else ""))
     model = model_for(request.model, mosaic, f"{work}/model.gwm")
@@ -180,15 +186,24 @@ def _build(run: _Run, job: Job, segments: Array | None) -> tuple[dict[str, str],
         "version": publish.VERSION,
         "geoweed": __version__,
         "fingerprint": fingerprint,
-        "image": {"locations": [storage.redact(name) for name in mosaic.source.locations], "bands": mosaic.names, "gains": job.view.gains},
+        "image": {
+            "locations": [storage.redact(name) for name in mosaic.source.locations],
+            "bands": mosaic.names,
+            "gains": job.view.gains,
+        },
         "model": {"hash": job.model.hash, "bands": job.model.bands, "pixel_m": job.model.pixel_m},
         "settings": {
             "method": request.model if isinstance(request.model, str) else "model",
             "cell_m": job.cell_m,
             "species_model": request.species and request.species.hash,
         },
-        "boundary": boundary and {"name": boundary.name, "shape": shapely.to_wkt(boundary.to(job.grid.crs), rounding_precision=-1)},
-        "files": [name for name in (*publish.STORES, *publish.FILES, *publish.OPTIONAL_FILES) if name in (*sources, *publish.STORES)],
+        "boundary": boundary
+        and {"name": boundary.name, "shape": shapely.to_wkt(boundary.to(job.grid.crs), rounding_precision=-1)},
+        "files": [
+            name
+            for name in (*publish.STORES, *publish.FILES, *publish.OPTIONAL_FILES)
+            if name in (*sources, *publish.STORES)
+        ],
         "notes": _notes(job, measured["areas_m2"]),
     }
     return sources, summary | measured
@@ -208,8 +223,14 @@ def _notes(job: Job, areas: dict[str, Any]) -> list[str]:
     if job.grid.pixel_size_m > cells.COUNTABLE_PIXEL_M:
         notes.append(f"Pixels of {size} are too coarse for single plants: there is cover, but no count of plants.")
     if is_too_coarse(job.grid, job.model):
-        notes.append(f"The model learnt from pixels of {100 * job.model.pixel_m:.3g} cm and cannot judge pixels of {size}: all is doubtful.")
+        notes.append(
+            f"The model learnt from pixels of {100 * job.model.pixel_m:.3g} cm and cannot judge pixels of {size}: "
+            "all is doubtful."
+        )
     elif areas["doubtful"] > 0.02 * areas["imaged"]:
         share = areas["doubtful"] / areas["imaged"]
-        notes.append(f"{share:.0%} of the image is unlike the model's training images (shadow, blur or other plants), and is marked doubtful.")
+        notes.append(
+            f"{share:.0%} of the image is unlike the model's training images (shadow, blur or other plants), and "
+            "is marked doubtful."
+        )
     return notes

@@ -91,7 +91,9 @@ class Job:
         broken = False
         for tile in set(self.tiles()) - set(self.unfinished_tiles()):
             chunks = map(Window._make, self.read_record(tile).chunks.tolist())
-            if any(self.chunk_location(variable, chunk) not in stored for chunk in chunks for variable in self.variables):
+            if any(
+                self.chunk_location(variable, chunk) not in stored for chunk in chunks for variable in self.variables
+            ):
                 storage.remove(f"{self.folder}/records/{_record_name(tile)}")
                 broken = True
         return broken

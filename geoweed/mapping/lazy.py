@@ -53,7 +53,11 @@ def map_dataset(mosaic: Mosaic, model: Model | str, tile_px: int | None) -> xr.D
     probability = da.where(planes[1] == NO_PROBABILITY, np.float32("nan"), planes[1] * np.float32(1 / CERTAIN))
     descriptive = ("long_name", "units", "nodata", "flag_values", "flag_meanings")
     layers = {
-        variable.name: (variable.dims, values, {key: variable.attrs[key] for key in descriptive if key in variable.attrs})
+        variable.name: (
+            variable.dims,
+            values,
+            {key: variable.attrs[key] for key in descriptive if key in variable.attrs},
+        )
         for variable, values in zip(stored, (planes[0], probability), strict=True)
     }
     layers["doubtful"] = ("y", "x"), planes[2] > 0, {"long_name": "unlike the model's training images"}
@@ -75,7 +79,17 @@ def _map(window: Window, surveyed: tuple[View, Model]) -> Array:
 
 def _by_tiles(task: Callable[..., Array], grid: Grid, side: int, planes: int, dtype: Any, *shared: Any) -> da.Array:
     chunks = da.core.normalize_chunks((planes, side, side), (planes, grid.height, grid.width))
-    return da.map_blocks(_on_block, task, grid.window, side, *shared, name=f"geoweed-{uuid.uuid4().hex}", chunks=chunks, dtype=dtype, meta=np.empty((0, 0, 0), dtype))
+    return da.map_blocks(
+        _on_block,
+        task,
+        grid.window,
+        side,
+        *shared,
+        name=f"geoweed-{uuid.uuid4().hex}",
+        chunks=chunks,
+        dtype=dtype,
+        meta=np.empty((0, 0, 0), dtype),
+    )
 
 
 def _on_block(task: Callable[..., Array], whole: Window, side: int, *shared: Any, block_id: tuple[int, ...]) -> Array:

@@ -35,11 +35,19 @@ def naming_flow(mapped: Job, species: SpeciesModel) -> Flow:
     boxes, is_sample, seconds = yield from single("finding plants", partial(_choose, mapped, species))
     starts = range(0, len(boxes), _BATCH)
     title = f"naming {len(boxes):,} plants, about {max(round(seconds * len(boxes) / 60), 1)} min of work"
-    batches = yield Step(title, (partial(_name, named, species, boxes[start : start + _BATCH], start) for start in starts), len(starts))
+    batches = yield Step(
+        title, (partial(_name, named, species, boxes[start : start + _BATCH], start) for start in starts), len(starts)
+    )
     table = np.column_stack([boxes, np.concatenate([np.empty(0, np.uint8), *batches])])
-    taught = (yield from single("learning from the sample", partial(_teach, mapped, named, table))) if is_sample else None
+    taught = (
+        (yield from single("learning from the sample", partial(_teach, mapped, named, table))) if is_sample else None
+    )
     tiles = yield from single("opening", named.unfinished_tiles)
-    yield Step("painting species", (partial(_paint, mapped.narrowed(tile), named, tile, _touching(table, tile), taught) for tile in tiles), len(tiles))
+    yield Step(
+        "painting species",
+        (partial(_paint, mapped.narrowed(tile), named, tile, _touching(table, tile), taught) for tile in tiles),
+        len(tiles),
+    )
     return named
 
 
@@ -48,7 +56,9 @@ def _with_species(classes: tuple[ClassInfo, ...], species: SpeciesModel) -> tupl
     kept, count = [entry for entry in classes if entry.role != "weed"], len(classes)
     names = [name for name in dict.fromkeys([UNNAMED, *species.names]) if name not in {entry.name for entry in kept}]
     # Codes stay gapless, so a spare one keeps its old class, with no pixels.
-    names += [entry.name for entry in with_role(classes, "weed") if entry.name not in names][: max(count - len(kept) - len(names), 0)]
+    names += [entry.name for entry in with_role(classes, "weed") if entry.name not in names][
+        : max(count - len(kept) - len(names), 0)
+    ]
     for name in names:
         kept.append(new_class(min(set(range(1, 256)) - {entry.code for entry in kept}), name, "weed", kept))
     return tuple(sorted(kept, key=lambda entry: ROLES.index(entry.role)))
@@ -79,7 +89,12 @@ def _name(job: Job, species: SpeciesModel, boxes: Array, start: int) -> Array:
     kept = f"{job.folder}/names/{start}"
     if not storage.exists(kept):
         code_of = {entry.name: entry.code for entry in with_role(job.classes, "weed")}
-        storage.write(kept, bytes(code_of.get(name or UNNAMED, code_of[UNNAMED]) for name in species.predict(cut_chips(job.view, boxes))))
+        storage.write(
+            kept,
+            bytes(
+                code_of.get(name or UNNAMED, code_of[UNNAMED]) for name in species.predict(cut_chips(job.view, boxes))
+            ),
+        )
     return np.frombuffer(storage.read(kept), np.uint8)
 
 
@@ -108,13 +123,22 @@ def _teach(mapped: Job, named: Job, table: Array) -> Model | None:
         working = view.scale.working(Window(top, left, top + _SCENE_PX, left + _SCENE_PX).overlap(mapped.grid.window))
         held = view.needed(working)
         codes = mapped.variables[0].read(f"{mapped.folder}/pixels.zarr", held)
-        codes = np.where(role_table(mapped.classes, "weed")[codes], _paint_boxes(table, held, np.zeros_like(codes)), codes)
-        scenes.append(Scene(*view.read(working), view.scale.to_working(codes, held, working), (0, working.top, working.left)))
+        codes = np.where(
+            role_table(mapped.classes, "weed")[codes], _paint_boxes(table, held, np.zeros_like(codes)), codes
+        )
+        scenes.append(
+            Scene(*view.read(working), view.scale.to_working(codes, held, working), (0, working.top, working.left))
+        )
     present = set().union(*(np.unique(scene.labels).tolist() for scene in scenes))
     classes = tuple(entry for entry in named.classes if entry.code in present)
     label_of = np.zeros(256, np.uint8)
     label_of[[entry.code for entry in classes]] = np.arange(1, len(classes) + 1)
-    model = fitted(replace(mapped.model, classes=classes), [replace(scene, labels=label_of[scene.labels]) for scene in scenes], fit_pipeline, check=False)
+    model = fitted(
+        replace(mapped.model, classes=classes),
+        [replace(scene, labels=label_of[scene.labels]) for scene in scenes],
+        fit_pipeline,
+        check=False,
+    )
     model.save(kept, overwrite=True)
     return model
 
@@ -130,4 +154,6 @@ def _paint(mapped: Job, named: Job, tile: Window, table: Array, taught: Model | 
     _paint_boxes(table, tile, codes)
     np.copyto(classes, codes, where=role_table(mapped.classes, "weed")[classes])
     codes *= (probability >= CANDIDATE * CERTAIN) & (probability != NO_PROBABILITY)
-    named.write_tile(tile, Prediction(classes, probability, codes, codes), record.picture, record.counts[cells.DOUBTFUL])
+    named.write_tile(
+        tile, Prediction(classes, probability, codes, codes), record.picture, record.counts[cells.DOUBTFUL]
+    )

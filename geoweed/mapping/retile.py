@@ -56,7 +56,9 @@ class Retiled(Source):
                 block = band._replace(left=left, right=min(left + _WIDTH_PX, band.right))
                 data = _CODEC.decode(storage.read(f"{self.folder}/{band.top}-{left}"))
                 shared = block.overlap(window)
-                planes = np.frombuffer(data, values.dtype).reshape(-1, *block.shape)[(..., *shared.within(block).slices)]
+                planes = np.frombuffer(data, values.dtype).reshape(-1, *block.shape)[
+                    (..., *shared.within(block).slices)
+                ]
                 for plane, index in zip(values, bands, strict=True):
                     plane[shared.within(window).slices] = planes[index]
                 if len(planes) > len(self.header.tags):

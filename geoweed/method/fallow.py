@@ -29,9 +29,13 @@ class Fallow:
     def planes(self, bands: Array, valid: Array) -> Array:
         return self.palette.colours(bands, valid)[GREEN : GREEN + 1].copy()
 
-    def predict(self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float) -> Prediction:
+    def predict(
+        self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
+    ) -> Prediction:
         green = smooth(planes[GREEN], 1, 1)
-        soil = local_means(green[None], valid & (green < SOIL_GREEN + LEAF_CONTRAST), np.array([SOIL_GREEN]), (_SOIL_BLOCKS,))
+        soil = local_means(
+            green[None], valid & (green < SOIL_GREEN + LEAF_CONTRAST), np.array([SOIL_GREEN]), (_SOIL_BLOCKS,)
+        )
         out = Prediction.bare(valid.shape, classes)
         for strip in strips(valid & (green > SOIL_GREEN + LEAF_CONTRAST // 2), 0):
             table = gather([green[strip.rows]], strip.at, 1)

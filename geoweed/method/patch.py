@@ -45,7 +45,11 @@ class Patches:
     def texture(self, at: Array) -> Array:
         """(24, n): four features on three bands, across and down."""
         steps = texture.DIRECTIONS[0], texture.DIRECTIONS[90]
-        rows = [texture.in_windows(plane, self._everywhere, at, SIDE, _LEVELS, step, _TEXTURE) for plane in self._levels for step in steps]
+        rows = [
+            texture.in_windows(plane, self._everywhere, at, SIDE, _LEVELS, step, _TEXTURE)
+            for plane in self._levels
+            for step in steps
+        ]
         return np.nan_to_num(np.vstack(rows))
 
 
@@ -67,7 +71,9 @@ class PatchMethod:
     def planes(self, bands: Array, valid: Array) -> Array:
         return patch_planes(bands, valid)
 
-    def predict(self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float) -> Prediction:
+    def predict(
+        self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
+    ) -> Prediction:
         out, patches, weeds = Prediction.bare(valid.shape, classes), Patches(planes), weed_rows(classes)
         for start in range(0, valid.size, _BATCH):
             at = start + np.flatnonzero(valid.reshape(-1)[start : start + _BATCH])
@@ -85,7 +91,12 @@ class PatchMethod:
 
     def check(self, bands: int, classes: int) -> bool:
         species = self.species is None or self.species.fits(PLANT_VALUES + TEXTURE_VALUES, len(self.species.weights))
-        return bands >= 3 and species and self.vegetation.fits(VEGETATION_VALUES, 2) and self.plants.fits(PLANT_VALUES, classes - 1)
+        return (
+            bands >= 3
+            and species
+            and self.vegetation.fits(VEGETATION_VALUES, 2)
+            and self.plants.fits(PLANT_VALUES, classes - 1)
+        )
 
 
 def _merge_small_regions(out: Prediction, valid: Array, ground: int) -> None:

@@ -40,8 +40,11 @@ class Pipeline:
     def planes(self, bands: Array, valid: Array) -> Array:
         return self.palette.colours(bands, valid)
 
-    def predict(self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float) -> Prediction:
-        found = vegetation.find_vegetation(planes, valid, self.gate, self.palette.soil, self.plants)
+    def predict(
+        self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
+    ) -> Prediction:
+        self.gate.level(planes, valid, self.palette.soil)
+        found = vegetation.find_vegetation(planes, valid, self.gate, self.plants)
         regions = Description(found)
         probability = markov.merge(regions.graph, self.classify(regions, core, len(classes)), regions.area)
         out = Prediction.bare(valid.shape, classes)
@@ -53,7 +56,14 @@ class Pipeline:
         return out
 
     def _refine(
-        self, colours: Array, valid: Array, found: vegetation.Vegetation, probability: Array, core: Window, classes: Sequence[ClassInfo], out: Prediction
+        self,
+        colours: Array,
+        valid: Array,
+        found: vegetation.Vegetation,
+        probability: Array,
+        core: Window,
+        classes: Sequence[ClassInfo],
+        out: Prediction,
     ) -> None:
         chosen = np.zeros_like(valid)
         np.greater(found.plant[core.slices], 0, out=chosen[core.slices])

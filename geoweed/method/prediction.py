@@ -55,15 +55,20 @@ class Method(Protocol):
     def planes(self, bands: Array, valid: Array) -> Array:
         """(n, y, x) uint8, pixel by pixel from the bands. These are what gets resampled."""
 
-    def predict(self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float) -> Prediction:
-        """Planes of the whole window that are right inside `core`. `blur` is how far the image was enlarged."""
+    def predict(
+        self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
+    ) -> Prediction:
+        """Planes of the whole window that are right inside `core`. `planes` may be changed.
+
+        `blur` is how far the image was enlarged.
+        """
 
     def check(self, bands: int, classes: int) -> bool:
         """Whether its arrays fit each other. Kernels trust them."""
 
 
 def decide(probability: Array, classes: Sequence[ClassInfo], at: Array, out: Prediction) -> None:
-    """Write (classes, n) probabilities at flat positions. The role comes first, so two species do not split the vote."""
+    """Write (classes, n) probabilities at flat positions. Roles come first, so species do not split the vote."""
     role = np.array([ROLES.index(entry.role) for entry in classes])
     favour = np.array([_FAVOUR[name] for name in ROLES], np.float32)
     code = np.array([entry.code for entry in classes])

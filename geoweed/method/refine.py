@@ -21,7 +21,9 @@ def feature_count(classes: int) -> int:
     return 9 + 2 * (classes - 1) + 2 * len(_LEVEL_BLOCKS)
 
 
-def settle_sure_crop(vegetation: Vegetation, probability: Array, classes: Sequence[ClassInfo], chosen: Array, codes: Array) -> None:
+def settle_sure_crop(
+    vegetation: Vegetation, probability: Array, classes: Sequence[ClassInfo], chosen: Array, codes: Array
+) -> None:
     """Clear leaves in regions that are surely crop need no second look. Write their class, and unchoose them."""
     sure = np.zeros(probability.shape[1], np.uint8)
     for entry, own in zip(classes, probability, strict=True):

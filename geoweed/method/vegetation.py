@@ -7,7 +7,7 @@ import numpy as np
 
 from geoweed.classify.svm import Svm
 from geoweed.features import pixels, regions
-from geoweed.features.colour import BLOCK_PX, GREEN, local_means
+from geoweed.features.colour import BLOCK_PX, BRIGHT, GREEN, local_means
 from geoweed.features.filters import grow, smooth
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, components, count_of, find_runs, sector_of, touching
@@ -16,41 +16,46 @@ SECTOR_PX = 8
 _STRIP_PX = 192
 _KEPT_FROM = 12
 """The least chance of being a plant, out of 255, that puts a pixel in a region. Low: a lost leaf never returns."""
-_GATE_REACH_PX, _SOIL_BLOCKS = 5, 2
-REACH_PX = _GATE_REACH_PX + (_SOIL_BLOCKS + 1) * BLOCK_PX + SECTOR_PX
+_BLUR_PX, _SOIL_BLOCKS = 3, 2
+REACH_PX = _BLUR_PX + (_SOIL_BLOCKS + 1) * BLOCK_PX + pixels.REACH_PX + SECTOR_PX
 
 
 @dataclass(frozen=True)
 class Gate:
     """Cheap tests that soil fails. Most of a field goes no further."""
 
-    contrast: int
-    """How much greener than the soil round it a pixel must be."""
+    greenness: int
     others: Array
     """(n, colours + 1) float32 linear SVMs, for the classes that are not green."""
 
-    def candidates(self, colours: Array, valid: Array, soil: Array) -> tuple[Array, Array]:
-        """The pixels that pass and those just beside them, and the colour of the soil round each block."""
-        green = smooth(colours[GREEN], 1, 2)
-        ground = local_means(colours, (green <= int(soil[GREEN]) + self.contrast) & valid, soil, (_SOIL_BLOCKS,))
-        bar = np.minimum(ground[GREEN].astype(int) + self.contrast, 255).astype(np.uint8).repeat(BLOCK_PX, axis=1)
-        _pass_above(green, bar)
+    def level(self, colours: Array, valid: Array, soil: Array) -> None:
+        """Shift greenness and hues in place, so that the soil round every pixel has the colour of `soil`.
+
+        Soil changes colour with moisture, tillage and the day's light, and a plant shows only against it.
+        """
+        planes = [index for index in range(len(colours)) if index != BRIGHT]
+        bare = smooth(colours[GREEN], 1, 2) <= self.greenness
+        bare &= valid
+        ground = local_means([colours[index] for index in planes], bare, soil[planes], (_SOIL_BLOCKS,))
+        for index, own in zip(planes, ground, strict=True):
+            _shift(colours[index], valid, (soil[index].astype(np.int16) - own).repeat(BLOCK_PX, axis=1))
+
+    def candidates(self, colours: Array, valid: Array) -> Array:
+        """The pixels that pass, and those just beside them."""
+        passed = (smooth(colours[GREEN], 1, 2) > self.greenness).view(np.uint8)
         if len(self.others):
-            for start in range(0, len(green), _STRIP_PX):
-                rows = slice(max(start - 3, 0), start + _STRIP_PX + 3)
-                blurred = np.stack([smooth(plane[rows], 1, 2) for plane in colours])[:, start - rows.start :]
-                _pass_linear(np.ascontiguousarray(blurred), self.others, green[start : start + _STRIP_PX])
-        passed = grow(green, 1, 1).view(bool)
+            _pass_linear(np.stack([smooth(plane, 1, 2) for plane in colours]), self.others, passed)
+        passed = grow(passed, 1, 1).view(bool)
         passed &= valid
-        return passed, ground
+        return passed
 
 
 @kernel
-def _pass_above(plane: Array, bar: Array) -> None:
+def _shift(plane: Array, valid: Array, shifts: Array) -> None:
     for y in range(len(plane)):
-        row, own = plane[y], bar[y // BLOCK_PX]
+        row, keep, shift = plane[y], valid[y], shifts[y // BLOCK_PX]
         for x in range(len(row)):
-            row[x] = row[x] > own[x]
+            row[x] = min(max(np.int16(row[x] + (shift[x] if keep[x] else np.int16(0))), np.int16(0)), np.int16(255))
 
 
 @kernel
@@ -96,11 +101,10 @@ def strips(chosen: Array, margin_px: int) -> Iterator[Strip]:
             yield Strip(slice(start, top + _STRIP_PX + margin_px), at + (top - start) * chosen.shape[1])
 
 
-def candidate_features(colours: Array, valid: Array, gate: Gate, soil: Array) -> Iterator[tuple[Strip, Array]]:
+def candidate_features(colours: Array, valid: Array, gate: Gate) -> Iterator[tuple[Strip, Array]]:
     """The features of every pixel that passes the gate, with two spare rows."""
-    candidates, ground = gate.candidates(colours, valid, soil)
-    for strip in strips(candidates, pixels.REACH_PX):
-        yield strip, pixels.pixel_features(colours[:, strip.rows], strip.blocks(ground), strip.at, spare_rows=2)
+    for strip in strips(gate.candidates(colours, valid), pixels.REACH_PX):
+        yield strip, pixels.pixel_features(colours[:, strip.rows], strip.at, spare_rows=2)
 
 
 @dataclass(frozen=True)
@@ -122,13 +126,13 @@ def appearance_count(bands: int) -> int:
     return pixels.feature_count(bands) + 2 + regions.EXTRA_FEATURES
 
 
-def find_vegetation(colours: Array, valid: Array, gate: Gate, soil: Array, svm: Svm) -> Vegetation:
+def find_vegetation(colours: Array, valid: Array, gate: Gate, svm: Svm) -> Vegetation:
     """`svm` tells soil, crop and other plants apart, in that order."""
     plant, crop = np.zeros((2, *valid.shape), np.uint8)
     width = appearance_count(len(colours))
     parts = [(np.empty((0, 3), np.int32), np.empty(0, np.int32), np.empty((0, width), np.float32))]
     count = 0
-    for strip, table in candidate_features(colours, valid, gate, soil):
+    for strip, table in candidate_features(colours, valid, gate):
         probability = svm.probabilities(table[:-2])
         table[-2], table[-1] = 255.5 - 255 * probability[0], 0.5 + 255 * probability[1]
         kept = np.flatnonzero(table[-2] >= _KEPT_FROM)

@@ -53,7 +53,9 @@ def make_plan(result: Result, ground: Ground, products: Sequence[Product], setti
     labels *= 2
     labels += unknown
     mixes = np.stack(np.meshgrid(*tables, indexing="ij"), axis=-1).reshape(-1, len(tables)).repeat(2, axis=0)
-    reasons = np.where(np.arange(len(mixes)) % 2, "unknown", np.where(mixes.any(axis=1), "weeds", "clean")).astype(object)
+    reasons = np.where(np.arange(len(mixes)) % 2, "unknown", np.where(mixes.any(axis=1), "weeds", "clean")).astype(
+        object
+    )
     zones = ground.field.zones_of(labels, mixes.astype(float), reasons, ground.grid)
     kept = tuple(product for product, _ in applied)
     return Plan(zones, ground.field, kept, settings, ground.grid, ground.unknown_share, result.summary["fingerprint"])
@@ -64,4 +66,7 @@ def _rates(weeds: Weeds, product: Product, species: Sequence[str], sensitivity: 
     targeted = np.logical_or.reduce([np.zeros(len(weeds.species), bool), *(weeds.species == name for name in species)])
     amounts, rates = np.array(product.levels, float).T
     pressure = weeds.pressure(targeted, product.by) if product.by else np.zeros(len(targeted))
-    return np.asarray(np.append(0, rates)[np.searchsorted(amounts, pressure * 1.0001, "right")] * (targeted & weeds.surest(sensitivity)))
+    return np.asarray(
+        np.append(0, rates)[np.searchsorted(amounts, pressure * 1.0001, "right")]
+        * (targeted & weeds.surest(sensitivity))
+    )

@@ -38,12 +38,23 @@ def write_exports(plan: Plan, wanted: Sequence[ExportSettings], files: Delivery)
     exports = []
     for settings in wanted:
         totals = _WRITERS[settings.format](plan, settings, files.folder)
-        exports.append(Export(settings.format, tuple(files.claim(f"{settings.format} {settings.display or ''} {plan.field.name}")), totals))
+        exports.append(
+            Export(
+                settings.format,
+                tuple(files.claim(f"{settings.format} {settings.display or ''} {plan.field.name}")),
+                totals,
+            )
+        )
     return exports
 
 
 def export(
-    prescription: storage.Location, out: storage.Location, format: str | Sequence[str], *, overwrite: bool = False, **options: Any
+    prescription: storage.Location,
+    out: storage.Location,
+    format: str | Sequence[str],
+    *,
+    overwrite: bool = False,
+    **options: Any,
 ) -> list[Export]:
     """Write a `prescription.gpkg`, edited or not, in one or several formats.
 

@@ -23,7 +23,7 @@ def metric_crs(grid: Grid) -> str | None:
     own = math.hypot(grid.transform.b, grid.transform.e), math.hypot(grid.transform.a, grid.transform.d)
     if crs.is_projected and np.allclose(own, grid.pixel_m, rtol=0.002, atol=0):
         return grid.crs
-    lon, lat = vectors.reproject_xy(*grid.corners().mean(axis=0), grid.crs, vectors.WGS84)
+    lon, lat = vectors.reproject_xy(grid.corners().mean(axis=0), grid.crs, vectors.WGS84)
     return pyproj.CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60).to_wkt()
 
 
@@ -31,8 +31,8 @@ def true_north(crs: str | None, point: Array) -> float:
     """Degrees clockwise from the CRS's own north."""
     if crs is None:
         return 0.0
-    lon, lat = vectors.reproject_xy(*point, crs, vectors.WGS84)
-    x, y = vectors.reproject_xy(np.array([lon, lon]), np.array([lat, lat + 1e-4]), vectors.WGS84, crs)
+    lon, lat = vectors.reproject_xy(point, crs, vectors.WGS84)
+    x, y = vectors.reproject_xy((np.array([lon, lon]), np.array([lat, lat + 1e-4])), vectors.WGS84, crs)
     return round(math.degrees(math.atan2(x[1] - x[0], y[1] - y[0])), 4)
 
 
@@ -51,19 +51,28 @@ def covering(points: Array, transform: Affine, crs: str | None) -> Grid:
 
 def machine_grid(points: Array, crs: str | None, cell_m: float, bearing_deg: float, anchor: Array) -> Grid:
     """Square cells with a corner on `anchor`, whose columns run along the bearing."""
-    return covering(points, Affine.translation(*anchor) @ Affine.rotation(-bearing_deg) @ Affine.scale(cell_m, -cell_m), crs)
+    return covering(
+        points, Affine.translation(*anchor) @ Affine.rotation(-bearing_deg) @ Affine.scale(cell_m, -cell_m), crs
+    )
 
 
-def regridded(values: Array, source: Grid, target: Grid, how: str, outside: float = 0, shift_m: tuple[float, ...] = (0, 0)) -> Array:
+def regridded(
+    values: Array, source: Grid, target: Grid, how: str, outside: float = 0, shift_m: tuple[float, ...] = (0, 0)
+) -> Array:
     """`how` is `max`, `min`, `average` or `nearest`, over the source cells that each target cell overlaps."""
     # A margin of `outside` makes cells that hang over the edge count the ground beyond it.
     margin = math.ceil(target.pixel_size_m / source.pixel_size_m) + 1
     out = np.full(target.window.shape, outside, values.dtype)
     known = source.crs and target.crs
     rasterio.warp.reproject(
-        np.pad(values, margin, constant_values=outside), out,
-        src_transform=source.transform @ Affine.translation(-margin, -margin), src_crs=source.crs if known else _ANY_PLANE,
-        dst_transform=Affine.translation(-shift_m[0], -shift_m[1]) @ target.transform, dst_crs=target.crs if known else _ANY_PLANE,
-        resampling=rasterio.warp.Resampling[how], init_dest_nodata=False, tolerance=0.01,
-    )  # fmt: skip
+        np.pad(values, margin, constant_values=outside),
+        out,
+        src_transform=source.transform @ Affine.translation(-margin, -margin),
+        src_crs=source.crs if known else _ANY_PLANE,
+        dst_transform=Affine.translation(-shift_m[0], -shift_m[1]) @ target.transform,
+        dst_crs=target.crs if known else _ANY_PLANE,
+        resampling=rasterio.warp.Resampling[how],
+        init_dest_nodata=False,
+        tolerance=0.01,
+    )
     return out

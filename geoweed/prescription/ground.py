@@ -36,7 +36,7 @@ class Ground:
 
     @property
     def unknown_share(self) -> float:
-        return float(np.count_nonzero(self.unknown & self.allowed) / max(np.count_nonzero(self.inside), 1))
+        return float((self.unknown & self.allowed).sum() / max(self.inside.sum(), 1))
 
     @classmethod
     def of(cls, result: Result, field: Field, grid: Grid, settings: SpraySettings) -> "Ground":
@@ -49,16 +49,22 @@ class Ground:
         # A cell on the field's edge hangs over ground that is rightly not imaged, so it follows its neighbours.
         side = 2 * math.ceil(result.cell_grid.pixel_size_m / settings.cell_m) + 3
         unseen = inside & (seen < 255 * JUDGED_FROM)
-        unknown = unseen & (ndimage.minimum_filter(inside, side, mode="constant") | (ndimage.maximum_filter(seen, 3) == 0))
+        unknown = unseen & (
+            ndimage.minimum_filter(inside, side, mode="constant") | (ndimage.maximum_filter(seen, 3) == 0)
+        )
         unknown = unseen & ndimage.maximum_filter(unknown, side)
         return cls(field, grid, inside, allowed, unknown, Weeds.of(result, grid, settings, inside))
 
 
 def lay_out(
-    result: Result, settings: SpraySettings, boundary: Outline | None, exclusions: Sequence[Outline], line: Outline | None
+    result: Result,
+    settings: SpraySettings,
+    boundary: Outline | None,
+    exclusions: Sequence[Outline],
+    line: Outline | None,
 ) -> tuple[Field, Grid]:
     crs = frame.metric_crs(result.grid)
-    corners = np.column_stack(vectors.reproject_xy(*result.grid.corners().T, result.grid.crs, crs)) + settings.shift_m
+    corners = np.column_stack(vectors.reproject_xy(result.grid.corners().T, result.grid.crs, crs)) + settings.shift_m
     boundary = boundary or result.boundary
     edge = boundary.to(crs) if boundary else shapely.Polygon(corners)
     if not (edge & shapely.Polygon(corners)).area:
@@ -86,15 +92,26 @@ def lay_out(
     polygons = [vectors.polygons_of(shapes) for _, shapes in barred]
     kinds = np.repeat(np.array([kind for kind, _ in barred], object), [len(own) for own in polygons])
     edge = shapely.multipolygons(vectors.polygons_of(edge))
-    return Field(boundary.name if boundary else "", edge, boundary is not None, np.concatenate([np.empty(0, object), *polygons]), kinds), grid
+    return Field(
+        boundary.name if boundary else "",
+        edge,
+        boundary is not None,
+        np.concatenate([np.empty(0, object), *polygons]),
+        kinds,
+    ), grid
 
 
 def _set_back(shape: Any, setback_m: float, edge: Any) -> Any:
     if not setback_m and (shapely.get_dimensions(shapely.get_parts(shape)) < 2).any():
-        raise GeoweedError("an exclusion has lines or points, which cover no ground: give them a width with --setback METRES")
+        raise GeoweedError(
+            "an exclusion has lines or points, which cover no ground: give them a width with --setback METRES"
+        )
     near = shape & edge.envelope.buffer(setback_m + 100)
     if near.is_empty:
-        warn("an exclusion lies nowhere near the field, and excludes nothing: check that it is the right file, and its CRS")
+        warn(
+            "an exclusion lies nowhere near the field, and excludes nothing: check that it is the right file, "
+            "and its CRS"
+        )
     # The corners of a buffer are chords, which fall a little short of the distance.
     return near.buffer(setback_m * 1.005) if setback_m else near
 
@@ -104,7 +121,9 @@ def _footprint(result: Result, grid: Grid, settings: SpraySettings) -> Any:
     imaged = (result.read_cells("imaged_fraction") > 0).view(np.uint8)
     if imaged.all():
         return grid.on_ground(grid.window.box)
-    cells = ndimage.binary_fill_holes(frame.regridded(imaged, result.cell_grid, grid, "max", 0, tuple(settings.shift_m)))
+    cells = ndimage.binary_fill_holes(
+        frame.regridded(imaged, result.cell_grid, grid, "max", 0, tuple(settings.shift_m))
+    )
     return shapely.union_all(burn.outlines(cells, grid, grid.window, cells)[0])
 
 

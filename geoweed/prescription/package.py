@@ -33,14 +33,26 @@ def rate_columns(products: int) -> list[str]:
 
 def write_package(plan: Plan, path: Path) -> None:
     zones, field, crs, columns = plan.zones, plan.field, plan.grid.crs, rate_columns(len(plan.products))
-    values = {"rate": zones.rates.max(axis=1), **dict(zip(columns, zones.rates.T, strict=True)), "reason": zones.reasons}
+    values = {
+        "rate": zones.rates.max(axis=1),
+        **dict(zip(columns, zones.rates.T, strict=True)),
+        "reason": zones.reasons,
+    }
     vectors.write_layer(path, "zones", zones.polygons, values, crs, "Polygon")
     vectors.write_layer(path, "boundary", np.array([field.boundary]), {"name": [field.name]}, crs, "MultiPolygon")
     vectors.write_layer(path, "exclusions", field.exclusions, {"kind": field.exclusion_kinds}, crs, "Polygon")
     products = {
         "column": columns,
-        **{key: np.array([getattr(product, key) for product in plan.products], float if key in ("dose", "price") else object) for key in _EDITABLE},
-        "definition": [json.dumps({key: value for key, value in asdict(product).items() if key not in _EDITABLE}) for product in plan.products],
+        **{
+            key: np.array(
+                [getattr(product, key) for product in plan.products], float if key in ("dose", "price") else object
+            )
+            for key in _EDITABLE
+        },
+        "definition": [
+            json.dumps({key: value for key, value in asdict(product).items() if key not in _EDITABLE})
+            for product in plan.products
+        ],
     }
     vectors.write_layer(path, "products", None, products, None, None)
     settings = {
@@ -53,7 +65,14 @@ def write_package(plan: Plan, path: Path) -> None:
         "result": plan.fingerprint,
         "checksum": _checksum(zones, field),
     }
-    vectors.write_layer(path, "settings", None, {"key": list(settings), "value": [json.dumps(value) for value in settings.values()]}, None, None)
+    vectors.write_layer(
+        path,
+        "settings",
+        None,
+        {"key": list(settings), "value": [json.dumps(value) for value in settings.values()]},
+        None,
+        None,
+    )
 
 
 def _checksum(zones: Zones, field: Field) -> str:
@@ -86,7 +105,10 @@ def read_package(location: storage.Location) -> Plan:
 def _products(table: dict[str, Array]) -> tuple[Product, ...]:
     rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
     return tuple(
-        Product(**json.loads(row["definition"]), **{key: row[key] for key in _EDITABLE if row[key] is not None and row[key] == row[key]})
+        Product(
+            **json.loads(row["definition"]),
+            **{key: row[key] for key in _EDITABLE if row[key] is not None and row[key] == row[key]},
+        )
         for row in rows
     )
 
@@ -112,7 +134,10 @@ def _field(boundary: vectors.Layer, exclusions: vectors.Layer, is_drawn: bool, g
 def _zones(layer: vectors.Layer, products: Sequence[Product], grid: Grid, name: str) -> Zones:
     def refuse(wrong: Array, problem: str) -> None:
         if wrong.any():
-            raise GeoweedError(f"{name}: zone {layer.ids[wrong][0]} {problem}" + f" (so do {wrong.sum() - 1} more)" * (int(wrong.sum()) > 1))
+            raise GeoweedError(
+                f"{name}: zone {layer.ids[wrong][0]} {problem}"
+                + f" (so do {wrong.sum() - 1} more)" * (int(wrong.sum()) > 1)
+            )
 
     columns = rate_columns(len(products))
     rates = np.column_stack([layer.columns[column].astype(float) for column in columns])
@@ -120,8 +145,14 @@ def _zones(layer: vectors.Layer, products: Sequence[Product], grid: Grid, name: 
         most = MOST_PER_HECTARE / product.units.per_hectare
         refuse(np.isnan(own), f"has no {column}: fill it in, with 0 for no spray")
         refuse((own < 0) | (own > most), f"has a {column} outside 0 to {most:.0f} {product.unit}")
-    refuse((layer.columns["rate"].astype(float) == 0) & rates.any(axis=1), f"has a rate of 0, but not in {' and '.join(columns)}: make them agree")
-    refuse((layer.columns["rate"].astype(float) > 0) & ~rates.any(axis=1), f"has a rate, but none in {' or '.join(columns)}: say which product")
+    refuse(
+        (layer.columns["rate"].astype(float) == 0) & rates.any(axis=1),
+        f"has a rate of 0, but not in {' and '.join(columns)}: make them agree",
+    )
+    refuse(
+        (layer.columns["rate"].astype(float) > 0) & ~rates.any(axis=1),
+        f"has a rate, but none in {' or '.join(columns)}: say which product",
+    )
     return Zones(_shapes(layer, grid), rates, layer.columns.get("reason", np.full(len(rates), None)))
 
 
@@ -131,7 +162,9 @@ def _mended(plan: Plan, ids: Array, name: str) -> Plan:
     shapes = zones.polygons.copy()
     invalid = ~shapely.is_valid(shapes)
     shapes[invalid] = vectors.repaired(shapes[invalid])
-    reasons = np.where(zones.reasons == "unknown", "unknown", np.where(zones.rates.any(axis=1), "weeds", "clean")).astype(object)
+    reasons = np.where(
+        zones.reasons == "unknown", "unknown", np.where(zones.rates.any(axis=1), "weeds", "clean")
+    ).astype(object)
     zones, tree = Zones(shapes, zones.rates, reasons), shapely.STRtree(shapes)
     grid = frame.covering(shapely.get_coordinates(plan.field.boundary.convex_hull), plan.grid.transform, plan.grid.crs)
     parts = []
@@ -143,7 +176,11 @@ def _mended(plan: Plan, ids: Array, name: str) -> Plan:
         covered = shapely.union_all(within.polygons)
         if shapely.area(within.polygons).sum() - covered.area > _OVERLAP_M2:
             _refuse_overlap(shapes[near], ids[near], name)
-        parts += [within.clipped(allowed), Zones.unsprayed(allowed - covered, count, "clean"), Zones.unsprayed(barred, count, "excluded")]
+        parts += [
+            within.clipped(allowed),
+            Zones.unsprayed(allowed - covered, count, "clean"),
+            Zones.unsprayed(barred, count, "excluded"),
+        ]
     return replace(plan, zones=Zones.joined(parts), grid=grid)
 
 
@@ -154,6 +191,7 @@ def _refuse_overlap(shapes: Any, ids: Array, name: str) -> None:
     if shared.max(initial=0) > _OVERLAP_M2 / 10:
         worst = np.argmax(shared)
         raise GeoweedError(
-            f"{name}: zones {ids[first[worst]]} and {ids[second[worst]]} overlap by {shared[worst]:.3g} m², so the rate "
+            f"{name}: zones {ids[first[worst]]} and {ids[second[worst]]} overlap by {shared[worst]:.3g} m², so "
+            "the rate "
             "there is unclear. Cut one out of the other, or draw with QGIS's Avoid Overlap"
         )

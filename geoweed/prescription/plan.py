@@ -32,14 +32,16 @@ class Zones:
     def __len__(self) -> int:
         return len(self.polygons)
 
-    def take(self, chosen: Array) -> "Zones":
+    def take(self, chosen: Any) -> "Zones":
         return Zones(self.polygons[chosen], self.rates[chosen], self.reasons[chosen])
 
     def clipped(self, area: Any) -> "Zones":
         shapely.prepare(area)
         inside = shapely.contains_properly(area, self.polygons)
         cut = np.flatnonzero(~inside & shapely.intersects(area, self.polygons))
-        return Zones.joined([self.take(inside), self.take(cut).reshaped(shapely.intersection(self.polygons[cut], area))])
+        return Zones.joined(
+            [self.take(inside), self.take(cut).reshaped(shapely.intersection(self.polygons[cut], area))]
+        )
 
     def reshaped(self, shapes: Array) -> "Zones":
         """Each zone's rates on the polygons of a new shape."""
@@ -54,7 +56,9 @@ class Zones:
 
     @classmethod
     def joined(cls, parts: Sequence["Zones"]) -> "Zones":
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("polygons", "rates", "reasons")))
+        return cls(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("polygons", "rates", "reasons"))
+        )
 
 
 @dataclass(frozen=True)
@@ -76,14 +80,18 @@ class Field:
     def split(self, area: Any) -> tuple[Any, Any]:
         """The field's part of an area: what may be sprayed, and what is excluded."""
         shapely.prepare(self.boundary)
-        inside = area if self.boundary.contains(area) else shapely.multipolygons(vectors.polygons_of(self.boundary & area))
+        inside = (
+            area if self.boundary.contains(area) else shapely.multipolygons(vectors.polygons_of(self.boundary & area))
+        )
         near = self.exclusions[self._tree.query(area)]
         if not len(near):
             return inside, shapely.Polygon()
         barred = shapely.union_all(near)
         return inside - barred, inside & barred
 
-    def zones_of(self, labels: Array, rates: Array, reasons: Array, grid: Grid, block_cells: int = BLOCK_CELLS) -> Zones:
+    def zones_of(
+        self, labels: Array, rates: Array, reasons: Array, grid: Grid, block_cells: int = BLOCK_CELLS
+    ) -> Zones:
         """Zones that cover the field, from cells that index tables of rates and reasons. Exclusions are cut exactly."""
         parts = [Zones.unsprayed(shapely.Polygon(), rates.shape[1], "")]
         for block in grid.window.tiles(block_cells):
@@ -101,7 +109,9 @@ class Field:
         outer = vectors.polygons_of(self.boundary)
         strict = np.concatenate([self.exclusions, vectors.polygons_of(holes_of(self.boundary))])
         barred = burn.at_centres(outer, np.ones(len(outer)), grid, crs) == 0
-        return np.asarray(barred | (burn.touched(strict, np.ones(len(strict)), grid, crs, 1e-4) > 0) if len(strict) else barred)
+        return np.asarray(
+            barred | (burn.touched(strict, np.ones(len(strict)), grid, crs, 1e-4) > 0) if len(strict) else barred
+        )
 
 
 def holes_of(boundary: Any) -> Any:
@@ -123,7 +133,9 @@ class Totals:
             mix = float(area_m2 @ own) / 1e4 * product.units.per_hectare
             dose = mix * product.dose / product.top_rate if product.dose else None
             hectares = float(area_m2[own > 0].sum()) / 1e4
-            rows.append({"name": product.name, "hectares": hectares, "mix": mix, "product": dose, "unit": product.units.amount})
+            rows.append(
+                {"name": product.name, "hectares": hectares, "mix": mix, "product": dose, "unit": product.units.amount}
+            )
         return cls(float(area_m2[rates.any(axis=1)].sum()) / 1e4, tuple(rows))
 
     def __str__(self) -> str:
@@ -137,7 +149,11 @@ class Totals:
 
 def figure(value: float) -> str:
     """Four significant digits, and never an exponent."""
-    return f"{value:.0f}" if abs(value) >= 1000 else np.format_float_positional(value, 4, unique=False, fractional=False, trim="-")
+    return (
+        f"{value:.0f}"
+        if abs(value) >= 1000
+        else np.format_float_positional(value, 4, unique=False, fractional=False, trim="-")
+    )
 
 
 @dataclass(frozen=True)
@@ -161,12 +177,16 @@ class Plan:
         """What was assumed."""
         notes = []
         if self.settings.assumes_rtk:
-            notes.append(f"The mosaic is assumed to be placed by RTK, to {RTK_M} m. If it is not, give --position-error.")
+            notes.append(
+                f"The mosaic is assumed to be placed by RTK, to {RTK_M} m. If it is not, give --position-error."
+            )
         if not self.field.is_drawn:
             notes.append("There is no boundary, so the zones cover all that was imaged. Machine files need --boundary.")
         if self.unknown_share > 0.01:
             fate = "sprayed" if self.settings.sprays_unknown else "skipped"
-            notes.append(f"{self.unknown_share:.0%} of the field is unknown ground, not imaged or not judged, and is {fate}.")
+            notes.append(
+                f"{self.unknown_share:.0%} of the field is unknown ground, not imaged or not judged, and is {fate}."
+            )
         return notes
 
     @property

@@ -1,5 +1,6 @@
 """From a result to a prescription, its exports and its report."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -59,7 +60,7 @@ class Order:
             SpraySettings(**spray),
             tuple(exports_of(format, **export)),
             None if boundary is None else read_boundary(boundary, field),
-            tuple(map(read_exclusion, exclude if isinstance(exclude, list | tuple) else [exclude])),
+            tuple(map(read_exclusion, [exclude] if isinstance(exclude, str | os.PathLike) else exclude)),
             None if ab_line is None else read_line(ab_line, field),
         )
 
@@ -70,7 +71,10 @@ class Order:
 
     def describe(self) -> str:
         """Text that changes whenever the order does."""
-        outlines = [outline and (outline.shape.wkb_hex, outline.crs, outline.name) for outline in (self.boundary, self.line, *self.exclusions)]
+        outlines = [
+            outline and (outline.shape.wkb_hex, outline.crs, outline.name)
+            for outline in (self.boundary, self.line, *self.exclusions)
+        ]
         return repr((self.products, self.settings, self.exports, outlines))
 
 
@@ -107,7 +111,9 @@ def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool)
     order.check(has_boundary=result.boundary is not None)
     with delivery(out, overwrite, replaces_all=True) as files:
         files.check(FILE_NAME)
-        ground = Ground.of(result, *lay_out(result, order.settings, order.boundary, order.exclusions, order.line), order.settings)
+        ground = Ground.of(
+            result, *lay_out(result, order.settings, order.boundary, order.exclusions, order.line), order.settings
+        )
         plan = make_plan(result, ground, order.products, order.settings)
         exports = write_exports(plan, order.exports, files)
         write_package(plan, files.folder / FILE_NAME)
@@ -115,4 +121,6 @@ def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool)
         (files.folder / REPORT_NAME).write_text(render(result, ground, plan, outcome, exports), encoding="utf-8")
         files.claim("prescription")
     notes = (*plan.notes, *outcome.notes(plan))
-    return Prescription(f"{files.out}/{FILE_NAME}", f"{files.out}/{REPORT_NAME}", plan.totals(), outcome, tuple(exports), notes)
+    return Prescription(
+        f"{files.out}/{FILE_NAME}", f"{files.out}/{REPORT_NAME}", plan.totals(), outcome, tuple(exports), notes
+    )

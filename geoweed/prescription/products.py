@@ -68,15 +68,23 @@ class Product:
             check_choice("by", self.by, MEASURES)
         for amount, rate in self.levels:
             check_range("rate", rate, 0, round(most), unit.name)
-            check_range(*(("a cover threshold", amount, 0, 1, "(5% is 0.05)") if self.by == "cover" else ("threshold", amount, 0, 1e4)))
+            check_range(
+                *(
+                    ("a cover threshold", amount, 0, 1, "(5% is 0.05)")
+                    if self.by == "cover"
+                    else ("threshold", amount, 0, 1e4)
+                )
+            )
         if self.top_rate == 0 and not self.species:
             raise GeoweedError("a rate of 0 would spray nothing: give the rate of tank mix, as in --rate 200")
         if self.dose is not None:
             check_range("dose, the product in the mix,", self.dose, 1e-4, self.top_rate, unit.name)
         elif unit.amount == "L" and 0 < self.top_rate * unit.per_hectare < _DOSE_LIKE_L_HA and not self.low_volume:
             raise GeoweedError(
-                f"{self.top_rate:g} {unit.name} looks like a dose of product, but the rate is that of the tank mix. Give "
-                f"both, as in --rate {round(200 / unit.per_hectare)} --dose {self.top_rate:g}, or confirm it with --low-volume"
+                f"{self.top_rate:g} {unit.name} looks like a dose of product, but the rate is that of the tank "
+                "mix. Give "
+                f"both, as in --rate {round(200 / unit.per_hectare)} --dose {self.top_rate:g}, or confirm it with "
+                "--low-volume"
             )
         if self.price is not None:
             check_range("price", self.price, 0, 1e9)
@@ -109,5 +117,8 @@ def species_of_products(products: Sequence[Product], weeds: Sequence[str]) -> li
         raise GeoweedError(f"the result has no weed species {unknown[0]!r}. It has {', '.join(weeds)}")
     rest = [name for name in weeds if name not in named]
     if rest and all(product.species for product in products):
-        raise GeoweedError(f"no product is for {', '.join(rest)}: add --rate for all other weeds, or a product with rate=0 to leave them")
+        raise GeoweedError(
+            f"no product is for {', '.join(rest)}: add --rate for all other weeds, or a product with rate=0 to "
+            "leave them"
+        )
     return [list(product.species) or rest for product in products]

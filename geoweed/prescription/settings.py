@@ -51,7 +51,10 @@ class SpraySettings:
         if self.unknown is not None:
             check_choice("unknown", self.unknown, ("spray", "skip"))
         if self.non_selective and self.unknown == "spray":
-            raise GeoweedError("a non-selective product cannot go on unknown ground, where there may be crop: leave out --unknown spray")
+            raise GeoweedError(
+                "a non-selective product cannot go on unknown ground, where there may be crop: leave out "
+                "--unknown spray"
+            )
 
     @property
     def assumes_rtk(self) -> bool:
@@ -60,7 +63,13 @@ class SpraySettings:
     @property
     def error_m(self) -> float:
         """How far off anything from the image may be. A buffer given alone stands in for it."""
-        return RTK_M if self.assumes_rtk else self.position_error_m if self.position_error_m is not None else self.buffer_m or 0.0
+        return (
+            RTK_M
+            if self.assumes_rtk
+            else self.position_error_m
+            if self.position_error_m is not None
+            else self.buffer_m or 0.0
+        )
 
     @property
     def margin_m(self) -> float:
@@ -81,8 +90,12 @@ class Display(NamedTuple):
 DISPLAYS = {
     "deere": Display("Rx"),
     "trimble-fmx": Display("AgGPS/Prescriptions"),
-    "trimble-gfx": Display("AgData/Prescriptions", holes=False, advice="Set the display to close sections at a rate of zero."),
-    "case": Display("Shapefile", 1000, advice="Set the display's minimum rate to zero, or it sprays the clean zones too."),
+    "trimble-gfx": Display(
+        "AgData/Prescriptions", holes=False, advice="Set the display to close sections at a rate of zero."
+    ),
+    "case": Display(
+        "Shapefile", 1000, advice="Set the display's minimum rate to zero, or it sprays the clean zones too."
+    ),
     "mueller": Display("SHP"),
     "raven": Display(""),
 }

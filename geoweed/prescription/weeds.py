@@ -38,11 +38,13 @@ class Weeds:
         table = result.read_plants(["species", "probability", "doubtful", "patch", "area_m2", "x", "y", *BOX_COLUMNS])
 
         def placed(x: Array, y: Array) -> tuple[Array, Array]:
-            east, north = vectors.reproject_xy(x, y, result.grid.crs, grid.crs)
+            east, north = vectors.reproject_xy((x, y), result.grid.crs, grid.crs)
             return grid.row_column(east + settings.shift_m[0], north + settings.shift_m[1])
 
         top, left, bottom, right = (table[name] for name in BOX_COLUMNS)
-        corners = np.array(placed(*result.grid.xy(np.array([top, top, bottom, bottom]), np.array([left, right, left, right]))))
+        corners = np.array(
+            placed(*result.grid.xy(np.array([top, top, bottom, bottom]), np.array([left, right, left, right])))
+        )
         margin = settings.margin_m / settings.cell_m
         spots = np.column_stack([*corners.min(axis=1) - margin, *corners.max(axis=1) + margin])
         lacking = np.maximum(settings.min_length_m / settings.cell_m - (spots[:, 2] - spots[:, 0]), 0)
@@ -52,7 +54,14 @@ class Weeds:
         near = ndimage.maximum_filter(inside, 2 * int(np.ceil(margin)) + 1)
         cell = rows.clip(0, grid.height - 1), columns.clip(0, grid.width - 1)
         kept = near[cell] & (np.maximum(abs(rows - cell[0]), abs(columns - cell[1])) <= np.ceil(margin))
-        values = spots, table["probability"], table["species"], table["area_m2"], ~table["doubtful"].astype(bool), table["patch"].astype(bool)
+        values = (
+            spots,
+            table["probability"],
+            table["species"],
+            table["area_m2"],
+            ~table["doubtful"].astype(bool),
+            table["patch"].astype(bool),
+        )
         return cls(grid, (cell[0][kept], cell[1][kept]), *(column[kept] for column in values))
 
     @property
@@ -91,6 +100,10 @@ class Weeds:
         priority = burn.paint_boxes(self.spots, np.rint(self.probability * 250), self.grid.window.shape)
         priority[always] = 251
         priority[~allowed] = 0
-        cells = sum(np.bincount(rows.ravel(), minlength=252) for rows in np.array_split(priority, len(priority) // 256 + 1))
+        cells = sum(
+            np.bincount(rows.ravel(), minlength=252) for rows in np.array_split(priority, len(priority) // 256 + 1)
+        )
         weeds = np.bincount(priority[self.cell], self.expected, 252)
-        return np.cumsum(np.asarray(cells)[:0:-1]) / max(field_cells, 1), np.cumsum(weeds[:0:-1]) / max(weeds.sum(), 1e-9)
+        return np.cumsum(np.asarray(cells)[:0:-1]) / max(field_cells, 1), np.cumsum(weeds[:0:-1]) / max(
+            weeds.sum(), 1e-9
+        )

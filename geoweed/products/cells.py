@@ -106,7 +106,9 @@ class Counts:
         return np.array(self._mapped()[window.slices].transpose(2, 0, 1), np.float64, order="C")
 
 
-def layers(counts: Array, cell_area_m2: Array, pixels: int, classes: Sequence[ClassInfo], countable: bool) -> dict[str, Array]:
+def layers(
+    counts: Array, cell_area_m2: Array, pixels: int, classes: Sequence[ClassInfo], countable: bool
+) -> dict[str, Array]:
     """`LAYERS` as float32, from `Counts`. Cells with no imaged ground are NaN, never zero."""
     imaged = counts[1:-1].sum(axis=0)
     known = np.where(imaged > 0, imaged, np.nan)

@@ -30,10 +30,23 @@ def _writing(path: Path) -> Iterator[None]:
 @contextmanager
 def draft(path: Path, grid: Grid, names: Sequence[str], dtype: str, nodata: float, **coding: Any) -> Iterator[Any]:
     """A tiled GeoTIFF to write by windows."""
-    options = {"tiled": True, "blockxsize": 512, "blockysize": 512, "bigtiff": "if_safer"} | (coding or {"compress": "zstd", "zstd_level": 1})
-    with _writing(path), rasterio.open(
-        path, "w", driver="GTiff", count=len(names), dtype=dtype, nodata=nodata, interleave="band", **grid.profile(), **options
-    ) as dataset:  # fmt: skip
+    options = {"tiled": True, "blockxsize": 512, "blockysize": 512, "bigtiff": "if_safer"} | (
+        coding or {"compress": "zstd", "zstd_level": 1}
+    )
+    with (
+        _writing(path),
+        rasterio.open(
+            path,
+            "w",
+            driver="GTiff",
+            count=len(names),
+            dtype=dtype,
+            nodata=nodata,
+            interleave="band",
+            **grid.profile(),
+            **options,
+        ) as dataset,
+    ):
         dataset.descriptions = tuple(names)
         yield dataset
 
@@ -49,7 +62,9 @@ def copy_as_cog(source: Path | str, target: Path, resampling: str, **options: An
         written.read(window=((written.height - 1, written.height), (written.width - 1, written.width)))
 
 
-def write_classes(source: str, target: Path, grid: Grid, title: str, legend: Sequence[ClassInfo], overviews: Sequence[str] = ()) -> None:
+def write_classes(
+    source: str, target: Path, grid: Grid, title: str, legend: Sequence[ClassInfo], overviews: Sequence[str] = ()
+) -> None:
     """Copy a raster of codes, with colours and names. GDAL keeps the names in a sidecar, so a tag repeats them."""
     by_code = {entry.code: entry for entry in legend}
     entries = [by_code.get(code) for code in range(max(by_code) + 1)]

@@ -23,7 +23,12 @@ def overview_step(grid: Grid) -> int:
 
 def natural(bands: Array, names: Sequence[str]) -> Array:
     """(y, x, 3) uint8 in true colour where the bands allow it, and else in false colour with green plants."""
-    choices = (("red", "green", "blue"), ("red", "nir", "green"), ("red", "nir", "red"), (names[0], names[-1], names[0]))
+    choices = (
+        ("red", "green", "blue"),
+        ("red", "nir", "green"),
+        ("red", "nir", "red"),
+        (names[0], names[-1], names[0]),
+    )
     chosen = next(choice for choice in choices if set(choice) <= set(names))
     return np.dstack([bands[names.index(name)] for name in chosen])
 
@@ -33,9 +38,9 @@ def weed_overlay(counts: Array, classes: Sequence[ClassInfo]) -> Array:
     weeds = with_role(classes, "weed")
     weed_counts = counts[[entry.code for entry in weeds]]
     out = np.zeros((*counts.shape[1:], 4), np.uint8)
-    weedy = np.nonzero(weed_counts.any(axis=0))
-    amounts = weed_counts[(..., *weedy)]
-    cover = amounts.sum(axis=0) / counts[(slice(1, None), *weedy)].sum(axis=0)
+    weedy = weed_counts.any(axis=0)
+    amounts = weed_counts[:, weedy]
+    cover = amounts.sum(axis=0) / counts[1:, weedy].sum(axis=0)
     out[weedy] = np.column_stack([np.array([entry.rgb for entry in weeds])[amounts.argmax(axis=0)], 255 * cover**0.25])
     return out
 
@@ -60,7 +65,11 @@ def preview(picture: Array, overlay: Array, grid: Grid, legend: Sequence[tuple[s
     field.paste(weeds, mask=weeds)
     height_m, width_m = grid.height * grid.pixel_m[0], grid.width * grid.pixel_m[1]
     px_per_m = _PREVIEW_PX / max(height_m, width_m)
-    field = field.resize((max(round(width_m * px_per_m), 1), max(round(height_m * px_per_m), 1)), Image.Resampling.BILINEAR, reducing_gap=1)
+    field = field.resize(
+        (max(round(width_m * px_per_m), 1), max(round(height_m * px_per_m), 1)),
+        Image.Resampling.BILINEAR,
+        reducing_gap=1,
+    )
     if grid.transform.e > 0 and not grid.is_rotated:
         field = field.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
     line = 26

@@ -58,7 +58,9 @@ def find_plants(found: Prediction, core: Window, grid: Grid, classes: Sequence[C
     on_edge = np.isin(runs[:, ROW], (0, height - 1)) | (runs[:, START] == 0) | (runs[:, STOP] == width)
     unfinished = np.isin(patch, patch[piece[on_edge]])
     edge = np.column_stack([placed[on_edge], (np.cumsum(unfinished) - 1)[piece[on_edge]]])
-    return TilePlants(_plants(pieces[~unfinished], patch[~unfinished], cut), pieces[unfinished], patch[unfinished], edge)
+    return TilePlants(
+        _plants(pieces[~unfinished], patch[~unfinished], cut), pieces[unfinished], patch[unfinished], edge
+    )
 
 
 @kernel
@@ -114,7 +116,9 @@ def _merged(pieces: Array, label: Array) -> Array:
     order = np.argsort(label, kind="stable")
     starts = np.flatnonzero(np.diff(label[order], prepend=-1))
     parts = np.split(pieces[order], [BOTTOM, PIXELS], axis=1)
-    return np.hstack([way.reduceat(part, starts) for way, part in zip((np.minimum, np.maximum, np.add), parts, strict=True)])
+    return np.hstack(
+        [way.reduceat(part, starts) for way, part in zip((np.minimum, np.maximum, np.add), parts, strict=True)]
+    )
 
 
 def _square(rows: Array, columns: Array, cut: int) -> Array:
@@ -135,7 +139,9 @@ def shuffled(ids: Array) -> Array:
 
 def is_sure(plants: Array, grid: Grid) -> Array:
     """Plants with more than a speck that is mapped as weed. The rest are doubtful, and are not counted."""
-    return np.asarray(plants[:, WEED_PIXELS] * grid.pixel_size_m**2 >= 0.99 * np.clip(_SURE_PX * grid.pixel_size_m**2, *_SURE_M2))
+    return np.asarray(
+        plants[:, WEED_PIXELS] * grid.pixel_size_m**2 >= 0.99 * np.clip(_SURE_PX * grid.pixel_size_m**2, *_SURE_M2)
+    )
 
 
 def describe(plants: Array, grid: Grid, classes: Sequence[ClassInfo]) -> dict[str, Array]:

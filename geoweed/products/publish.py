@@ -56,14 +56,18 @@ def check_folder(out: str, overwrite: bool) -> None:
     ours = {*FILES, *STORES, SUMMARY} if summary or storage.exists(f"{out}/{_CLAIM}") else set()
     for name in (SUMMARY, *FILES, *STORES):
         if name not in ours and storage.exists(f"{out}/{name}"):
-            raise GeoweedError(f"{storage.redact(out)} has a {name} that geoweed did not write: move it, or name another folder")
+            raise GeoweedError(
+                f"{storage.redact(out)} has a {name} that geoweed did not write: move it, or name another folder"
+            )
 
 
 def check_optional(out: str, names: Sequence[str]) -> None:
     """A user's own `model.gwm` may well lie in the folder."""
     for name in set(names) - _optional_files(out):
         if storage.exists(f"{out}/{name}"):
-            raise GeoweedError(f"{storage.redact(out)} has a {name} that is not part of a result: move it, or name another folder")
+            raise GeoweedError(
+                f"{storage.redact(out)} has a {name} that is not part of a result: move it, or name another folder"
+            )
 
 
 def _claim(out: str) -> dict[str, Any]:
@@ -91,7 +95,9 @@ def publish(out: str, work: str, sources: dict[str, str], summary: dict[str, Any
         if _claim(out).get("run") != fingerprint:
             claim(None, stale | set(sources))
             storage.remove(f"{out}/{SUMMARY}")
-            raise GeoweedError(f"another run with other settings was writing {storage.redact(out)} at the same time: run again")
+            raise GeoweedError(
+                f"another run with other settings was writing {storage.redact(out)} at the same time: run again"
+            )
 
     claim(fingerprint, stale | set(sources))
     storage.remove(f"{out}/{SUMMARY}")

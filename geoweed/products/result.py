@@ -91,8 +91,14 @@ def open_result(location: storage.Location | Result) -> Result:
     address = storage.absolute(location)
     summary = publish.finished_summary(address)
     if summary is None:
-        reason = f"it has no {publish.SUMMARY} from geoweed. If mapping was cut off, run it again" if storage.exists(address) else "no such folder"
+        reason = (
+            f"it has no {publish.SUMMARY} from geoweed. If mapping was cut off, run it again"
+            if storage.exists(address)
+            else "no such folder"
+        )
         raise GeoweedError(f"{storage.redact(location)} is not a finished result: {reason}")
     if summary["version"] > publish.VERSION:
-        raise GeoweedError(f"{storage.redact(location)} is in result format {summary['version']}: upgrade geoweed to read it")
+        raise GeoweedError(
+            f"{storage.redact(location)} is in result format {summary['version']}: upgrade geoweed to read it"
+        )
     return Result(address, summary)

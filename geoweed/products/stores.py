@@ -78,11 +78,17 @@ class Variable:
         return {f"{self.name}/.zarray": array, f"{self.name}/.zattrs": {"_ARRAY_DIMENSIONS": self.dims, **self.attrs}}
 
 
-def on_grid(name: str, grid: Grid, chunk: int, dtype: str, fill: float | None, attrs: Mapping[str, Any], species: int = 0) -> Variable:
-    placed = {"grid_mapping": GRID_MAPPING, "coordinates": GRID_MAPPING} | ({"_CRS": {"wkt": grid.crs}} if grid.crs else {})
+def on_grid(
+    name: str, grid: Grid, chunk: int, dtype: str, fill: float | None, attrs: Mapping[str, Any], species: int = 0
+) -> Variable:
+    placed = {"grid_mapping": GRID_MAPPING, "coordinates": GRID_MAPPING} | (
+        {"_CRS": {"wkt": grid.crs}} if grid.crs else {}
+    )
     lead = (species,) if species else ()
     dims = ("species",) * len(lead) + ("y", "x")
-    return Variable(name, dims, (*lead, grid.height, grid.width), (*lead, chunk, chunk), dtype, fill, {**attrs, **placed})
+    return Variable(
+        name, dims, (*lead, grid.height, grid.width), (*lead, chunk, chunk), dtype, fill, {**attrs, **placed}
+    )
 
 
 def pixel_variables(grid: Grid, chunk: int, classes: Sequence[ClassInfo]) -> tuple[Variable, Variable]:
@@ -115,7 +121,9 @@ def coordinates(grid: Grid) -> dict[str, tuple[tuple[str, ...], Array, dict[str,
     return found
 
 
-def write_metadata(store: storage.Location, grid: Grid, variables: Sequence[Variable], title: str, species: Sequence[str] = ()) -> None:
+def write_metadata(
+    store: storage.Location, grid: Grid, variables: Sequence[Variable], title: str, species: Sequence[str] = ()
+) -> None:
     """Everything but the variables' own chunks."""
     documents: dict[str, Any] = {".zgroup": {"zarr_format": 2}, ".zattrs": {"Conventions": "CF-1.8", "title": title}}
     labels = {"species": (("species",), np.array(species), {"long_name": "weed species"})} if species else {}

@@ -20,7 +20,9 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("geoweed.report"), autoescape=True, undefined=jinja2.StrictUndefined,
         trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
-    environment.filters.update(figure=figure, percent=lambda share: f"{100 * share:.1f}%", count=lambda number: f"{number:,}")
+    environment.filters.update(
+        figure=figure, percent=lambda share: f"{100 * share:.1f}%", count=lambda number: f"{number:,}"
+    )
     return environment
 
 

@@ -43,7 +43,10 @@ class Outcome:
 
     def notes(self, plan: Plan) -> list[str]:
         if plan.settings.non_selective and self.weeds_left:
-            return [f"{self.weeds_left:,} weeds had to be left: they stand too close to the crop, or on unknown or excluded ground."]
+            return [
+                f"{self.weeds_left:,} weeds had to be left: they stand too close to the crop, or on unknown or "
+                "excluded ground."
+            ]
         return []
 
 
@@ -77,19 +80,25 @@ def write_report(
     else:
         plan = read_package(prescription)
         if plan.fingerprint != result.summary["fingerprint"]:
-            raise GeoweedError(f"{storage.redact(prescription)} was made from another result than {storage.redact(result.location)}")
+            raise GeoweedError(
+                f"{storage.redact(prescription)} was made from another result than {storage.redact(result.location)}"
+            )
         ground = Ground.of(result, plan.field, plan.grid, plan.settings)
         page = render(result, ground, plan, outcome_of(plan, ground))
     storage.write(out, page)
 
 
 def render(
-    result: Result, ground: Ground, plan: Plan | None = None, outcome: Outcome | None = None, exports: Sequence[Export] = ()
+    result: Result,
+    ground: Ground,
+    plan: Plan | None = None,
+    outcome: Outcome | None = None,
+    exports: Sequence[Export] = (),
 ) -> str:
     summary, settings = result.summary, plan.settings if plan else SpraySettings()
     areas, counts = summary["areas_m2"], summary["plants"]
     always = grown(ground.unknown, settings.error_m, settings.cell_m) & settings.sprays_unknown
-    sprayed, covered = ground.weeds.curve(ground.allowed, always, np.count_nonzero(ground.inside))
+    sprayed, covered = ground.weeds.curve(ground.allowed, always, int(ground.inside.sum()))
     return fill(
         "report.html",
         title=ground.field.name or storage.name_of((summary["image"]["locations"] or [result.location])[0]),
@@ -132,7 +141,7 @@ def _map(result: Result, ground: Ground, plan: Plan | None, settings: SpraySetti
     west, south, east, north = ground.field.boundary.bounds
 
     def placed(grid: Grid, shift: Sequence[float] = (0, 0)) -> dict[str, Any]:
-        x, y = vectors.reproject_xy(*grid.corners()[[0, 1, 3]].T, grid.crs, crs)
+        x, y = vectors.reproject_xy(grid.corners()[[0, 1, 3]].T, grid.crs, crs)
         origin, right, down = np.column_stack([x + shift[0] - west, north - y - shift[1]])
         matrix = [*(right - origin) / grid.width, *(down - origin) / grid.height, *origin]
         return {"width": grid.width, "height": grid.height, "matrix": " ".join(f"{value:.9g}" for value in matrix)}
@@ -148,7 +157,9 @@ def _map(result: Result, ground: Ground, plan: Plan | None, settings: SpraySetti
         image = Image.fromarray(kinds)
         image.putpalette(np.array([(0, 0, 0, 0), *_ZONE_COLOURS.values()], np.uint8).tobytes(), "RGBA")
         layers.insert(1, placed(grid) | {"name": "zones", "url": data_url(pictures.encoded(image, "png"), "png")})
-    rings = shapely.get_rings(vectors.polygons_of(ground.field.boundary.simplify(max(east - west, north - south) / _MAP_PX)))
+    rings = shapely.get_rings(
+        vectors.polygons_of(ground.field.boundary.simplify(max(east - west, north - south) / _MAP_PX))
+    )
     outline = "".join("M" + "L".join(f"{x - west:.2f} {north - y:.2f}" for x, y in ring.coords) + "Z" for ring in rings)
     legend = {name: f"rgb{colour[:3]}" for name, colour in _ZONE_COLOURS.items()}
     return {"width": east - west, "height": north - south, "layers": layers, "outline": outline, "legend": legend}

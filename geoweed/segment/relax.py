@@ -26,7 +26,9 @@ def noise_of(grey: Array, valid: Array) -> float:
     return max(float(np.percentile(gaps, 68) / np.sqrt(2)), 2.0) if len(gaps) else 2.0
 
 
-def segment_array(grey: Array, method: str = "graph", valid: Array | None = None, noise: float | None = None, smoothness: float = 1.0) -> Array:
+def segment_array(
+    grey: Array, method: str = "graph", valid: Array | None = None, noise: float | None = None, smoothness: float = 1.0
+) -> Array:
     """int32 regions from 1 for a (y, x) uint8 picture, with 0 where it is not valid."""
     valid = np.ones(grey.shape, bool) if valid is None else valid
     grey = np.ascontiguousarray(grey)
@@ -35,7 +37,12 @@ def segment_array(grey: Array, method: str = "graph", valid: Array | None = None
     scaled = grey / np.float32(noise or noise_of(grey, valid))
     if method in ("graph", "two-scale"):
         regions = split(grey, valid)
-        features = np.column_stack([regions.sums(scaled) / regions.area, _TEXTURE_SCALE * region_texture(regions.runs, regions.region, grey, _TEXTURE)])
+        features = np.column_stack(
+            [
+                regions.sums(scaled) / regions.area,
+                _TEXTURE_SCALE * region_texture(regions.runs, regions.region, grey, _TEXTURE),
+            ]
+        )
         labels = regions.merged(_relax_graph(regions.graph, features, regions.area, smoothness)).plane()
         sides: tuple[int, ...] = (1,) if method == "two-scale" else ()
     else:
@@ -47,7 +54,10 @@ def segment_array(grey: Array, method: str = "graph", valid: Array | None = None
 
 
 def _label_means(features: Array, area: Array, label: Array) -> Array:
-    return np.column_stack([np.bincount(label, column * area) for column in features.T]) / np.bincount(label, area).clip(1e-9)[:, None]
+    return (
+        np.column_stack([np.bincount(label, column * area) for column in features.T])
+        / np.bincount(label, area).clip(1e-9)[:, None]
+    )
 
 
 def _relax_graph(graph: Graph, features: Array, area: Array, smoothness: float) -> Array:
@@ -97,12 +107,17 @@ def _relax_pixels(values: Array, labels: Array, sides: tuple[int, ...], weight: 
     for side in sides:
         means = _label_means(values.reshape(-1, 1), inside.ravel(), labels.ravel())[:, 0]
         starts = [np.arange(0, length, side) for length in values.shape]
-        sums, counts = (np.add.reduceat(np.add.reduceat(plane * inside, starts[0], 0), starts[1], 1) for plane in (values, np.float32(1)))
+        sums, counts = (
+            np.add.reduceat(np.add.reduceat(plane * inside, starts[0], 0), starts[1], 1)
+            for plane in (values, np.float32(1))
+        )
         blocks = np.maximum.reduceat(np.maximum.reduceat(labels, starts[0], 0), starts[1], 1)
         block_values = sums / counts.clip(1)
         if side == sides[0] > 1:
             used = np.unique(labels[inside])
-            blocks = np.where(blocks > 0, used[np.searchsorted((means[used][1:] + means[used][:-1]) / 2, block_values)], 0).astype(np.int32)
+            blocks = np.where(
+                blocks > 0, used[np.searchsorted((means[used][1:] + means[used][:-1]) / 2, block_values)], 0
+            ).astype(np.int32)
         for _ in range(_MOST_SWEEPS):
             # A block's data grows with its area, and its border only with its side.
             if _sweep_pixels(block_values, means, weight / side, blocks) <= blocks.size // 5000:

@@ -78,7 +78,9 @@ def _classes(levels: Array, valid: Array, side: int, out: Array) -> None:
                 for x in range(left, right):
                     if valid[y, x]:
                         level = levels[y, x]
-                        diagonal[level] += (x + 1 < right and levels[y, x + 1] == level) + (y + 1 < bottom and levels[y + 1, x] == level)
+                        diagonal[level] += (x + 1 < right and levels[y, x + 1] == level) + (
+                            y + 1 < bottom and levels[y + 1, x] == level
+                        )
             number = _cut_at_valleys(diagonal, number + 1, class_of)
             for y in range(top, bottom):
                 for x in range(left, right):

@@ -23,9 +23,9 @@ class Copy(NamedTuple):
 
 COPIES = (Copy(1.25, weedier=True), Copy(0.8), Copy(1.5, weedier=True), Copy(1.02, softer=True))
 _BUDGET_PX = 60e6
-_LIGHT_PX = 96
+_LIGHT_PX = 192
 """Light changes over this distance. One change for a whole scene would tell the SVM which scene it is in."""
-CAST, CONTRAST, GAIN = 4, 0.08, 0.12
+CAST, CONTRAST, GAIN = 6, 0.1, 0.12
 _CUTTING_PX, _MOST_CUTTINGS = 96, 400
 AMOUNT, NEAR, SEED, SCATTER = 1.0, 0.5, 0, 12
 
@@ -34,7 +34,9 @@ def altered_copies(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Ite
     """From scenes of colours. Few labels get every copy. Many have variety of their own, and take them in turn."""
     rng = np.random.default_rng(SEED)
     is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
-    cuttings = [cutting for scene in scenes for cutting in _cuttings(scene, is_weed, _MOST_CUTTINGS // len(scenes) + 1, rng)]
+    cuttings = [
+        cutting for scene in scenes for cutting in _cuttings(scene, is_weed, _MOST_CUTTINGS // len(scenes) + 1, rng)
+    ]
     count = int(np.clip(_BUDGET_PX // sum(scene.valid.size for scene in scenes), 1, len(COPIES)))
     for number, scene in enumerate(scenes):
         for turn in range(number * count, (number + 1) * count):
@@ -69,7 +71,7 @@ def _weedier(scene: Scene, cuttings: Sequence[_Cutting], is_weed: Array, rng: np
     bare = scene.valid & ((scene.labels == 1) | ((scene.labels == 0) & (scene.planes[GREEN] < SOIL_GREEN + 20)))
     wanted = AMOUNT * 4 * len(plants) if cuttings else 0
     while wanted > 0:
-        cutting = cuttings[rng.integers(len(cuttings))]
+        cutting = cuttings[int(rng.integers(len(cuttings)))]
         beside, scatter = (crops, SCATTER) if len(crops) and rng.random() < NEAR else (plants, 64)
         centre = beside[rng.integers(len(beside))] + rng.normal(0, scatter, 2).astype(int)
         at = tuple(((cutting.offsets[:, rng.permutation(2)] * rng.choice([-1, 1], 2) + centre) % labels.shape).T)
@@ -85,7 +87,9 @@ def _zoomed(scene: Scene, copy: Copy) -> Scene:
     window = scale.working(whole)
     if copy.softer:
         half = Scale(2, 2).working(whole)
-        planes = Scale(0.5 / copy.zoom, 0.5 / copy.zoom).smoothly(Scale(2, 2).smoothly(scene.planes, whole, half), half, window)
+        planes = Scale(0.5 / copy.zoom, 0.5 / copy.zoom).smoothly(
+            Scale(2, 2).smoothly(scene.planes, whole, half), half, window
+        )
     else:
         planes = scale.smoothly(scene.planes, whole, window)
     valid, labels = (scale.to_working(plane, whole, window) for plane in (scene.valid, scene.labels))

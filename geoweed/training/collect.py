@@ -55,7 +55,10 @@ class LabelledImage:
         def note(extent: Window, amounts: Array) -> None:
             square = next(extent.coarsened(_SIDE_PX, _SIDE_PX).tiles(1))
             before, total = squares.get(square, (extent, 0 * amounts))
-            squares[square] = Window(*map(min, before[:2], extent[:2]), *map(max, before[2:], extent[2:])), total + amounts
+            squares[square] = (
+                Window(*map(min, before[:2], extent[:2]), *map(max, before[2:], extent[2:])),
+                total + amounts,
+            )
 
         for file in self.files:
             if isinstance(file, RasterLabels):
@@ -85,7 +88,9 @@ class LabelledImage:
         plane = np.zeros(window.shape, np.uint8)
         for file in self.files:
             if isinstance(file, RasterLabels):
-                labels = np.append(np.uint8(0), self.label_of(file.names))[file.read(self.view.mosaic.grid, self.view.grid, window)]
+                labels = np.append(np.uint8(0), self.label_of(file.names))[
+                    file.read(self.view.mosaic.grid, self.view.grid, window)
+                ]
                 np.copyto(plane, labels, where=labels > 0)
         return plane
 
@@ -101,16 +106,21 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
                     f"no label in {file.name} lies on {image.view.mosaic.name}: check that they are for the same "
                     "field, their coordinate systems, and the order of x and y"
                 )
-    squares = [(number, *entry) for number, (found, _) in enumerate(surveys) for entry in found.values()]
+    candidates = [(number, *entry) for number, (found, _) in enumerate(surveys) for entry in found.values()]
     scenes, cores = [], []
-    for number, core, _ in _within_budget(squares):
+    for number, core, _ in _within_budget(candidates):
         image = images[number]
         window = Window(*map(int, core.grown(_MARGIN_PX).overlap(image.view.grid.window)))
         bands, valid = image.view.read(window)
         scenes.append(Scene(bands, valid, image.exact_labels(window), (number, window.top, window.left)))
         cores.append((image, window, core))
     if any(len(image.drawn[1]) for image in images):
-        _add_drawn(scenes, [(window, *image.shapes_in(window)) for image, window, _ in cores], images[0].classes, images[0].view.pixel_m)
+        _add_drawn(
+            scenes,
+            [(window, *image.shapes_in(window)) for image, window, _ in cores],
+            images[0].classes,
+            images[0].view.pixel_m,
+        )
     for scene, (_, window, core) in zip(scenes, cores, strict=True):
         kept = np.zeros_like(scene.valid)
         kept[core.within(window).slices] = True
@@ -131,9 +141,15 @@ def _within_budget(squares: list[tuple[int, Window, Array]]) -> list[tuple[int, 
     return [entry for entry, taken in zip(squares, chosen, strict=True) if taken]
 
 
-def _add_drawn(scenes: list[Scene], drawn: list[tuple[Window, Array, Array]], classes: Sequence[ClassInfo], pixel_m: float) -> None:
+def _add_drawn(
+    scenes: list[Scene], drawn: list[tuple[Window, Array, Array]], classes: Sequence[ClassInfo], pixel_m: float
+) -> None:
     rough = [
-        replace(scene, labels=scene.valid * (np.maximum(scene.labels, outlines.burn(shapes, labels, window)) if len(shapes) else scene.labels))
+        replace(
+            scene,
+            labels=scene.valid
+            * (np.maximum(scene.labels, outlines.burn(shapes, labels, window)) if len(shapes) else scene.labels),
+        )
         for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True)
     ]
     palette = _rough_palette(rough, classes)
@@ -149,13 +165,20 @@ def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette
     if not len(plants):
         raise GeoweedError("no crop or weed label lies on imaged ground")
     if len(soil) < 500:
-        beside = [replace(scene, labels=(grow(scene.labels, 1, 3, 9, 27) > 0) & (scene.labels == 0) & scene.valid) for scene in scenes]
-        soil = np.vstack([soil, sample_pixels([replace(s, labels=s.labels.view(np.uint8)) for s in beside], bands, [1])])
+        beside = [
+            replace(scene, labels=(grow(scene.labels, 1, 3, 9, 27) > 0) & (scene.labels == 0) & scene.valid)
+            for scene in scenes
+        ]
+        soil = np.vstack(
+            [soil, sample_pixels([replace(s, labels=s.labels.view(np.uint8)) for s in beside], bands, [1])]
+        )
     if not len(soil):
         raise GeoweedError("the class 'soil' has no labels, and no ground is left beside the others: draw some")
     for _ in range(2):
         direction = fit_palette(soil, plants, typical=80).weights[GREEN, :-1]
-        greenness, ground = (pixels / pixels.mean(axis=1, keepdims=True).clip(1) @ direction for pixels in (plants, soil))
+        greenness, ground = (
+            pixels / pixels.mean(axis=1, keepdims=True).clip(1) @ direction for pixels in (plants, soil)
+        )
         low = np.median(ground)
         plants = plants[greenness >= low + 0.35 * (np.percentile(greenness, 95) - low)]
     return fit_palette(soil, plants)

@@ -31,7 +31,9 @@ def fit_palette(soil: Array, plants: Array, typical: float = 50) -> Palette:
     direction = fit_linear(ground, leaves)[:-1]
     low, high = np.median(ground @ direction), np.percentile(leaves @ direction, typical)
     if not high - low > 0.01:
-        raise GeoweedError("the plants that the labels mark have the colour of the soil: check that they lie on this image")
+        raise GeoweedError(
+            "the plants that the labels mark have the colour of the soil: check that they lie on this image"
+        )
     weights = np.zeros((soil.shape[1], soil.shape[1] + 1))
     gain = (PLANT_GREEN - SOIL_GREEN) / (high - low)
     weights[GREEN] = [*direction * gain, SOIL_GREEN - low * gain]
@@ -51,12 +53,16 @@ def palette_of(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Palette
     return fit_palette(sample_pixels(scenes, bands, [1]), sample_pixels(scenes, bands, plant_labels(classes)))
 
 
-def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo], palette: Palette) -> Gate:
+def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Gate:
     """From scenes of colours."""
     blurred = [[smooth(plane, 1, 2) for plane in scene.planes] for scene in scenes]
     planes = [np.stack([*own, grow(own[GREEN], 1, 1)]) for own in blurred]
     soil, *others = (sample_pixels(scenes, planes, [label]) for label in range(1, len(classes) + 1))
-    lowest = [np.percentile(others[label - 2][:, -1], _LOST_PERCENT) for label in plant_labels(classes) if len(others[label - 2])]
+    lowest = [
+        np.percentile(others[label - 2][:, -1], _LOST_PERCENT)
+        for label in plant_labels(classes)
+        if len(others[label - 2])
+    ]
     # Plants that stand well clear of the soil must not set a bar that a paler flight would miss.
     wanted = min(*lowest, SOIL_GREEN + _HIGHEST_BAR * (PLANT_GREEN - SOIL_GREEN))
     # The soil's own grain shows in its lower half. Its upper half is mostly the blur of leaves beside it.
@@ -69,4 +75,6 @@ def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo], palette: Pal
             svm = fit_linear(soil[:, :-1], missed)
             bar = np.percentile(missed @ svm[:-1], _LOST_PERCENT)
             svms.append([*svm[:-1], -max(bar - 0.1, np.percentile(soil[:, :-1] @ svm[:-1], 100 - _MOST_SOIL_PERCENT))])
-    return Gate(max(int(greenness) - int(palette.soil[GREEN]), _LEAST_CONTRAST), np.array(svms, np.float32).reshape(-1, soil.shape[1]))
+    return Gate(
+        max(int(greenness), SOIL_GREEN + _LEAST_CONTRAST), np.array(svms, np.float32).reshape(-1, soil.shape[1])
+    )

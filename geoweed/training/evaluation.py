@@ -16,7 +16,9 @@ from geoweed.training.labels import RasterLabels, raster_names
 _SIDE_PX = 2048
 
 
-def evaluate(result: storage.Location | Result, truth: storage.Location, class_names: str | Sequence[str] = ()) -> dict[str, Any]:
+def evaluate(
+    result: storage.Location | Result, truth: storage.Location, class_names: str | Sequence[str] = ()
+) -> dict[str, Any]:
     """IoU by class and by role, the confusion matrix, and recall and precision on the result's cells, in percent.
 
     `truth` is a raster of codes on any grid. Without `class_names`, its codes are taken to be the result's own.
@@ -28,11 +30,20 @@ def evaluate(result: storage.Location | Result, truth: storage.Location, class_n
     for name in names:
         if name not in [entry.name for entry in classes]:
             if not (role := implied_role(name)):
-                raise GeoweedError(f"the truth's class {name!r} is not in the result, which has {', '.join(entry.name for entry in result.classes)}")
+                raise GeoweedError(
+                    f"the truth's class {name!r} is not in the result, which has "
+                    f"{', '.join(entry.name for entry in result.classes)}"
+                )
             classes.append(ClassInfo(len(classes) + 1, name, role, "#000000"))
     code_of = {entry.name: entry.code for entry in classes}
-    recode, is_weed = np.array([0, *(code_of[name] for name in names)], np.uint8), role_table(classes, "weed").view(np.uint8)
-    matrix, weed_px = np.zeros((len(classes) + 1,) * 2, np.int64), np.zeros((2, *result.cell_grid.window.shape), np.uint32)
+    recode, is_weed = (
+        np.array([0, *(code_of[name] for name in names)], np.uint8),
+        role_table(classes, "weed").view(np.uint8),
+    )
+    matrix, weed_px = (
+        np.zeros((len(classes) + 1,) * 2, np.int64),
+        np.zeros((2, *result.cell_grid.window.shape), np.uint32),
+    )
     for window, codes in RasterLabels(storage.absolute(truth), tuple(names)).windows(grid, grid, _SIDE_PX):
         with open_raster(result.file("classes.tif")) as dataset:
             found = dataset.read(1, window=window.spans) * (codes > 0)
@@ -41,7 +52,9 @@ def evaluate(result: storage.Location | Result, truth: storage.Location, class_n
         for counts, plane in zip(weed_px, (known, found), strict=True):
             counts[window.coarsened(*cell).slices] += count_cells(is_weed[plane], window, cell, 1)[1]
     if not matrix[1:].any():
-        raise GeoweedError(f"no label in {storage.redact(truth)} lies on the mapped ground: check that it is the same field")
+        raise GeoweedError(
+            f"no label in {storage.redact(truth)} lies on the mapped ground: check that it is the same field"
+        )
     weedy, marked = weed_px >= 0.998 * WEEDY_M2 / grid.pixel_size_m**2
     return accuracy.scores(matrix[1:, 1:], classes) | {
         "cell_recall": accuracy.percent((weedy & marked).sum(), weedy.sum()),

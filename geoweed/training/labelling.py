@@ -27,7 +27,12 @@ def new_labels(image: Image, out: storage.Location, classes: str | Sequence[str]
     for name in filter(None, dict.fromkeys(split_names(classes))):
         entries.append(new_class(len(entries) + 1, name, implied_role(name) or "weed", entries))
     nothing = np.empty(0, object)
-    _write(out, open_source(image).header.grid.crs, entries, {"labels": ("Polygon", nothing, {}), "clicks": ("Point", nothing, {})})
+    _write(
+        out,
+        open_source(image).header.grid.crs,
+        entries,
+        {"labels": ("Polygon", nothing, {}), "clicks": ("Point", nothing, {})},
+    )
 
 
 def suggest_labels(result: storage.Location | Result, out: storage.Location, count: int = 30) -> int:
@@ -38,8 +43,17 @@ def suggest_labels(result: storage.Location | Result, out: storage.Location, cou
     if not len(table["id"]):
         raise GeoweedError(f"{storage.redact(result.location)} has no possible weeds to ask about")
     chosen = most_helpful(table, count)
-    columns = {"suggested": table["species"][chosen], "probability": table["probability"][chosen], "plant": table["id"][chosen]}
-    _write(out, result.grid.crs, result.classes, {"labels": ("Point", shapely.points(table["x"][chosen], table["y"][chosen]), columns)})
+    columns = {
+        "suggested": table["species"][chosen],
+        "probability": table["probability"][chosen],
+        "plant": table["id"][chosen],
+    }
+    _write(
+        out,
+        result.grid.crs,
+        result.classes,
+        {"labels": ("Point", shapely.points(table["x"][chosen], table["y"][chosen]), columns)},
+    )
     return len(chosen)
 
 
@@ -50,7 +64,9 @@ def most_helpful(table: dict[str, Array], count: int) -> Array:
     worth = (probability * (1 - probability) + 0.01) * np.sqrt(height * width)
     pool = np.argsort(-worth, kind="stable")[:_POOL]
     species = np.unique(table["species"], return_inverse=True)[1]
-    traits = np.column_stack([np.log(height * width), np.abs(np.log(height / width)), probability, species, table["x"], table["y"]])[pool]
+    traits = np.column_stack(
+        [np.log(height * width), np.abs(np.log(height / width)), probability, species, table["x"], table["y"]]
+    )[pool]
     traits = (traits - traits.mean(axis=0)) / (traits.std(axis=0) + 1e-9)
     novelty, chosen = np.full(len(pool), 3.0), []
     for _ in range(min(count, len(pool))):
@@ -60,19 +76,39 @@ def most_helpful(table: dict[str, Array], count: int) -> Array:
     return np.asarray(pool[chosen])
 
 
-def _write(out: storage.Location, crs: str | None, classes: Sequence[ClassInfo], layers: dict[str, tuple[str, Array, dict[str, Any]]]) -> None:
+def _write(
+    out: storage.Location,
+    crs: str | None,
+    classes: Sequence[ClassInfo],
+    layers: dict[str, tuple[str, Array, dict[str, Any]]],
+) -> None:
     if not storage.name_of(out).lower().endswith(".gpkg"):
         raise GeoweedError(f"{storage.redact(out)} must end in .gpkg")
     if storage.exists(out):
-        raise GeoweedError(f"{storage.redact(out)} already exists and may hold your labels, so it is never replaced: name another file")
+        raise GeoweedError(
+            f"{storage.redact(out)} already exists and may hold your labels, so it is never replaced: name another file"
+        )
     with storage.scratch() as scratch:
         path = Path(scratch, "labels.gpkg")
         for name, (kind, shapes, columns) in layers.items():
             vectors.write_layer(path, name, shapes, {"class": np.full(len(shapes), None), **columns}, crs, kind)
         # QGIS applies a default style that it finds in this table.
         styles = {"f_table_name": list(layers), "styleQML": [_style(kind, classes) for kind, _, _ in layers.values()]}
-        same = {"f_table_catalog": "", "f_table_schema": "", "f_geometry_column": "geom", "styleName": "geoweed", "styleSLD": "", "useAsDefault": True, "description": "", "owner": "", "ui": "", "update_time": ""}
-        vectors.write_layer(path, "layer_styles", None, styles | {key: [value] * len(layers) for key, value in same.items()}, None, None)
+        same = {
+            "f_table_catalog": "",
+            "f_table_schema": "",
+            "f_geometry_column": "geom",
+            "styleName": "geoweed",
+            "styleSLD": "",
+            "useAsDefault": True,
+            "description": "",
+            "owner": "",
+            "ui": "",
+            "update_time": "",
+        }
+        vectors.write_layer(
+            path, "layer_styles", None, styles | {key: [value] * len(layers) for key, value in same.items()}, None, None
+        )
         storage.copy(path, out)
 
 
@@ -84,12 +120,27 @@ def _style(kind: str, classes: Sequence[ClassInfo]) -> str:
     symbol_type, layer_class = ("fill", "SimpleFill") if kind == "Polygon" else ("marker", "SimpleMarker")
     for number, (name, colour) in enumerate([*((entry.name, entry.rgb) for entry in classes), ("", (0, 255, 255))]):
         SubElement(categories, "category", value=name, label=name or "to label", symbol=str(number), render="true")
-        layer = SubElement(SubElement(symbols, "symbol", name=str(number), type=symbol_type, alpha="1"), "layer", {"class": layer_class})
+        layer = SubElement(
+            SubElement(symbols, "symbol", name=str(number), type=symbol_type, alpha="1"),
+            "layer",
+            {"class": layer_class},
+        )
         options, rgb = SubElement(layer, "Option", type="Map"), ",".join(map(str, colour))
-        for key, value in {"color": f"{rgb},40", "outline_color": f"{rgb},255", "outline_width": "0.5", "size": "6"}.items():
+        for key, value in {
+            "color": f"{rgb},40",
+            "outline_color": f"{rgb},255",
+            "outline_width": "0.5",
+            "size": "6",
+        }.items():
             SubElement(options, "Option", name=key, type="QString", value=value)
-    widget = SubElement(SubElement(SubElement(root, "fieldConfiguration"), "field", name="class"), "editWidget", type="ValueMap")
-    choices = SubElement(SubElement(SubElement(widget, "config"), "Option", type="Map"), "Option", name="map", type="List")
+    widget = SubElement(
+        SubElement(SubElement(root, "fieldConfiguration"), "field", name="class"), "editWidget", type="ValueMap"
+    )
+    choices = SubElement(
+        SubElement(SubElement(widget, "config"), "Option", type="Map"), "Option", name="map", type="List"
+    )
     for entry in classes:
-        SubElement(SubElement(choices, "Option", type="Map"), "Option", name=entry.name, type="QString", value=entry.name)
+        SubElement(
+            SubElement(choices, "Option", type="Map"), "Option", name=entry.name, type="QString", value=entry.name
+        )
     return tostring(root, "unicode")

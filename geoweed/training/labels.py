@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import shapely
@@ -38,7 +39,7 @@ class RasterLabels:
         with open_raster(self.location) as dataset:
             own = self._grid(dataset, image)
         x, y = own.corners().T
-        rows, columns = grid.row_column(*vectors.reproject_xy(x, y, own.crs, grid.crs))
+        rows, columns = grid.row_column(*vectors.reproject_xy((x, y), own.crs, grid.crs))
         if np.isfinite([rows, columns]).all():
             covered = Window(int(rows.min()), int(columns.min()), math.ceil(rows.max()), math.ceil(columns.max()))
             for window in covered.grown(2).overlap(grid.window).tiles(side):
@@ -106,7 +107,9 @@ def read_labels(location: storage.Location, class_names: Sequence[str], class_co
     address, suffix = storage.absolute(location), "." + storage.name_of(location).lower().rpartition(".")[2]
     if suffix in _RASTER_SUFFIXES:
         if not (names := class_names or raster_names(address)):
-            raise GeoweedError(f"{storage.redact(location)} holds codes: name them with --class-names, as in soil,crop,weed")
+            raise GeoweedError(
+                f"{storage.redact(location)} holds codes: name them with --class-names, as in soil,crop,weed"
+            )
         return RasterLabels(address, tuple(names))
     read = _read_points if suffix in (".csv", ".tsv", ".txt") else _read_shapes
     return _tidied(storage.redact(location), *read(address, class_column), class_names)
@@ -118,7 +121,7 @@ def raster_names(location: storage.Location) -> list[str]:
         return list(json.loads(dataset.tags().get(CLASS_NAMES_TAG, "[]")))
 
 
-def _read_shapes(location: str, class_column: str) -> tuple[list[tuple[str, object, object]], str | None]:
+def _read_shapes(location: str, class_column: str) -> tuple[list[tuple[str, Any, Any]], str | None]:
     layers = [layer for layer in vectors.read_layers(location) if any(shape is not None for shape in layer.shapes)]
     column = class_column.strip().lower()
     if location.lower().endswith((".kml", ".kmz")) and not any(column in layer.columns for layer in layers):
@@ -126,7 +129,8 @@ def _read_shapes(location: str, class_column: str) -> tuple[list[tuple[str, obje
     labelled = [layer for layer in layers if column in layer.columns]
     if layers and not labelled:
         raise GeoweedError(
-            f"{storage.redact(location)} has no column {class_column!r}, only {', '.join(layers[0].columns) or 'shapes'}: "
+            f"{storage.redact(location)} has no column {class_column!r}, only "
+            f"{', '.join(layers[0].columns) or 'shapes'}: "
             "name the one that holds the classes with --class-column"
         )
     crs = labelled[0].crs if labelled else None
@@ -139,7 +143,7 @@ def _read_shapes(location: str, class_column: str) -> tuple[list[tuple[str, obje
     ], crs
 
 
-def _read_points(location: str, class_column: str) -> tuple[list[tuple[str, object, object]], str | None]:
+def _read_points(location: str, class_column: str) -> tuple[list[tuple[str, Any, Any]], str | None]:
     column = column_key(class_column)
     rows = read_table(
         location,
@@ -155,14 +159,18 @@ def _read_points(location: str, class_column: str) -> tuple[list[tuple[str, obje
             try:
                 point[index] = parse_number(row.cells[key])
             except ValueError as error:
-                raise GeoweedError(f"{storage.redact(location)}, line {row.line}: {key} is {row.cells[key]!r}, and {error}") from None
+                raise GeoweedError(
+                    f"{storage.redact(location)}, line {row.line}: {key} is {row.cells[key]!r}, and {error}"
+                ) from None
     in_degrees = axes[0] in _LONGITUDE or (np.abs(points) <= (180, 90)).all()
-    features = [(f"line {row.line}", shapely.Point(point), row.cells[column]) for row, point in zip(rows, points, strict=True)]
+    features = [
+        (f"line {row.line}", shapely.Point(point), row.cells[column]) for row, point in zip(rows, points, strict=True)
+    ]
     return features, vectors.WGS84 if in_degrees else None
 
 
 def _tidied(
-    file: str, features: list[tuple[str, object, object]], crs: str | None, class_names: Sequence[str]
+    file: str, features: list[tuple[str, Any, Any]], crs: str | None, class_names: Sequence[str]
 ) -> DrawnLabels:
     kept, empty, unnamed = [], [], []
     for feature, shape, value in features:

@@ -39,7 +39,9 @@ def burn(shapes: Array, values: Any, window: Window) -> Array:
     return np.asarray(rasterio.features.rasterize(pairs, window.shape, transform=transform, dtype="uint8"))
 
 
-def interpret(colours: Array, window: Window, shapes: Array, labels: Array, classes: Sequence[ClassInfo], pixel_m: float) -> Array:
+def interpret(
+    colours: Array, window: Window, shapes: Array, labels: Array, classes: Sequence[ClassInfo], pixel_m: float
+) -> Array:
     """A plane of labels for a window, from shapes in pixel coordinates. Label 1 is the ground."""
     green = smooth(colours[GREEN], *_BLUR)
     out, beside = np.zeros(window.shape, np.uint8), np.zeros(window.shape, bool)
@@ -93,5 +95,5 @@ def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[
     return plant, (inside | _grown(plant, _RING_PX)) & ~leaves & (~faint | _grown(plant, _RIM_PX))
 
 
-def _grown(mask: Array, radius: int) -> Array:
+def _grown(mask: Array, radius: float) -> Array:
     return np.asarray(ndimage.distance_transform_edt(~mask) <= radius) if mask.any() else mask

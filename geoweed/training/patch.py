@@ -38,7 +38,9 @@ def fit_patch(scenes: Sequence[Scene], classes: Sequence[ClassInfo], form: str) 
         scale = np.append(np.ones(PLANT_VALUES), 2 * values.std() / (texture.std(axis=1) + 1e-6))
         species = _fit(both, label[weed] - weeds[0], weight[weed], len(weeds), form, scale)
     vegetation = _fit(values, plant.astype(int), weight, 2, form, np.where(np.arange(len(values)) < PLANT_VALUES, 1, 5))
-    plants = _fit(values[:PLANT_VALUES, plant], label[plant] - 1, weight[plant], len(classes) - 1, form, np.ones(PLANT_VALUES))
+    plants = _fit(
+        values[:PLANT_VALUES, plant], label[plant] - 1, weight[plant], len(classes) - 1, form, np.ones(PLANT_VALUES)
+    )
     return PatchMethod(vegetation, plants, species)
 
 
@@ -50,9 +52,15 @@ def _fit(samples: Array, label: Array, weight: Array, classes: int, form: str, s
     axes = np.linalg.svd(centred, full_matrices=False)[2][:_COMPONENTS]
     axes /= np.sqrt(((centred @ axes.T) ** 2).sum(axis=1).mean() + 1e-9)
     points, projection = centred @ axes.T, axes * scale
-    dual = one_against_rest(np.exp(-squared_distances(points, points)) if radial else points @ points.T, label, classes, cost)
+    dual = one_against_rest(
+        np.exp(-squared_distances(points, points)) if radial else points @ points.T, label, classes, cost
+    )
     support = dual[:, :-1].any(axis=0) & radial
     linear = np.zeros((classes, len(axes))) if radial else dual[:, :-1] @ points
-    arrays = np.column_stack([projection, -projection @ mean]), points[support], np.hstack([dual[:, :-1][:, support], linear, dual[:, -1:]])
+    arrays = (
+        np.column_stack([projection, -projection @ mean]),
+        points[support],
+        np.hstack([dual[:, :-1][:, support], linear, dual[:, -1:]]),
+    )
     svm = Svm(*(array.astype(np.float32) for array in arrays))
     return calibrated(svm, calibration(svm.scores(samples), np.eye(classes)[:, label], weight))

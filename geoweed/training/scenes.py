@@ -1,12 +1,14 @@
 """Labelled windows of the training images, their altered copies, and folds that keep neighbours together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from geoweed.classes import ClassInfo
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
+from geoweed.method.prediction import Method, Prediction
 
 _LEAST_BLOCKS = 9
 
@@ -28,10 +30,17 @@ class Scene:
     def window(self) -> Window:
         return Window(0, 0, *self.valid.shape)
 
+    def mapped(self, method: Method, classes: Sequence[ClassInfo]) -> Prediction:
+        """A scene of bands as a method sees it, with labels for codes."""
+        numbered = [replace(entry, code=label) for label, entry in enumerate(classes, 1)]
+        return method.predict(method.planes(self.planes, self.valid), self.valid, self.window, numbered, 1.0)
+
     def block_of(self, rows: Array, columns: Array, side: int) -> Array:
         """A key for the square of ground that each pixel lies in, the same in every copy."""
         image, top, left = self.origin
-        row, column = ((at / self.zoom + start).astype(np.int64) // side for at, start in ((rows, top), (columns, left)))
+        row, column = (
+            (at / self.zoom + start).astype(np.int64) // side for at, start in ((rows, top), (columns, left))
+        )
         return np.asarray(image << 48 | row << 24 | column)
 
 
@@ -51,7 +60,9 @@ class Folds:
         label = np.concatenate([scene.labels[at] for scene, at in zip(originals, places, strict=True)])
         label = np.unique(label, return_inverse=True)[1]
         for side in (256, 128, 64, 32, 16, 8):
-            keys = np.concatenate([scene.block_of(*at, side) for scene, at in zip(originals, places, strict=True)])
+            keys = np.concatenate(
+                [scene.block_of(at[0], at[1], side) for scene, at in zip(originals, places, strict=True)]
+            )
             blocks, block = np.unique(keys, return_inverse=True)
             held = np.zeros((len(blocks), label.max() + 1))
             np.add.at(held, (block, label), 1)
@@ -75,7 +86,9 @@ class Folds:
         return coarse.repeat(4, 0).repeat(4, 1)[:height, :width]
 
 
-def sample_pixels(scenes: Sequence[Scene], planes: Sequence[Array], wanted: Sequence[int], count: int = 20_000) -> Array:
+def sample_pixels(
+    scenes: Sequence[Scene], planes: Sequence[Array], wanted: Sequence[int], count: int = 20_000
+) -> Array:
     """(n, planes) float32 values, evenly from the pixels that have any of the wanted labels."""
     table = np.isin(np.arange(256), wanted)
     step = 1 + int((sum(np.count_nonzero(table[scene.labels[::4, ::4]]) for scene in scenes) * 4 / count) ** 0.5)

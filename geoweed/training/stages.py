@@ -13,6 +13,7 @@ from geoweed.jit import Array
 from geoweed.method import doubt
 from geoweed.method.describe import Description
 from geoweed.method.pipeline import Pipeline
+from geoweed.method.prediction import CERTAIN
 from geoweed.method.refine import refinement_features
 from geoweed.method.vegetation import Vegetation, candidate_features, find_vegetation
 from geoweed.segment.markov import merge
@@ -30,27 +31,48 @@ _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
 BALANCE = 0.5
-NATURAL, EM, _MOST_SHIFT = 1, 10, 5
+NATURAL, SURE, SPARSE = 1, 0.25, 0.25
 
 
 def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
-    """From labelled scenes of bands."""
+    """From labelled scenes of bands.
+
+    A few labels show a few plants, and not how common each class is. So where most of the scenes' ground has
+    none, the first fit labels what it is sure of, and a second learns from that too.
+    """
+    pipeline = fit_once(scenes, classes)
+    if sum(np.count_nonzero(scene.labels) for scene in scenes) > SPARSE * sum(
+        np.count_nonzero(scene.valid) for scene in scenes
+    ):
+        return pipeline
+    return fit_once([_self_labelled(scene, pipeline, classes) for scene in scenes], classes)
+
+
+def _self_labelled(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo]) -> Scene:
+    found = scene.mapped(pipeline, classes)
+    sure = np.abs(found.weed_probability / np.float32(CERTAIN) - 0.5) >= SURE
+    return replace(scene, labels=np.where(scene.labels > 0, scene.labels, found.classes * (sure & scene.valid)))
+
+
+def fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
     palette = palette_of(scenes, classes)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
-    gate = fit_gate(originals, classes, palette)
+    gate = fit_gate(originals, classes)
     scenes = [*originals, *altered_copies(originals, classes)]
+    for scene in scenes:
+        gate.level(scene.planes, scene.valid, palette.soil)
 
     kind = np.array([0, 0, *(1 if entry.role == "crop" else 2 for entry in classes[1:])])
     labelled = (
         (scene, table[:-2], strip.of(scene.labels)[strip.at])
         for scene in scenes
-        for strip, table in candidate_features(scene.planes, scene.valid, gate, palette.soil)
+        for strip, table in candidate_features(scene.planes, scene.valid, gate)
     )
     plants = _fit_pixels(labelled, kind, PLANTS)
 
-    found = [find_vegetation(scene.planes, scene.valid, gate, palette.soil, plants) for scene in scenes]
+    found = [find_vegetation(scene.planes, scene.valid, gate, plants) for scene in scenes]
     regions = [Description(vegetation) for vegetation in found]
-    first_pass, second_pass, probabilities, odds = _fit_regions(scenes, found, regions, len(classes))
+    first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes))
 
     labelled = (
         (scene, table, strip.of(scene.labels)[strip.at])
@@ -60,7 +82,7 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
             (vegetation.plant > 0) & (scene.labels > 0),
         )
     )  # fmt: skip
-    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT, odds)
+    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT)
     return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
 
 
@@ -69,7 +91,7 @@ def _balanced(targets: Array, weights: Array) -> Array:
     return np.asarray(weights * ((targets @ weights + 1) ** -BALANCE @ targets))
 
 
-def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label: Array, recipe: Recipe, odds: Array | None = None) -> Svm:
+def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label: Array, recipe: Recipe) -> Svm:
     tables, labels, natural = [], [], []
     for scene, table, label in labelled:
         known = np.flatnonzero(label)
@@ -86,13 +108,13 @@ def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label:
     samples, weights = np.hstack(tables)[:, kept], thinning[kept]
     targets = np.eye(target_of_label.max() + 1)[:, target[kept]]
     svm = fit_svm(samples, targets, _balanced(targets, weights), recipe)
-    weights = weights * np.concatenate(natural)[kept] * (1 if odds is None else odds @ targets)
+    weights = weights * np.concatenate(natural)[kept]
     return calibrated(svm, calibration(svm.scores(samples), targets, weights))
 
 
 def _fit_regions(
     scenes: Sequence[Scene], found: Sequence[Vegetation], regions: Sequence[Description], classes: int
-) -> tuple[tuple[Svm, ...], tuple[Svm, ...], list[Array], Array]:
+) -> tuple[tuple[Svm, ...], tuple[Svm, ...], list[Array]]:
     """Both passes, and each scene's probabilities from members that never saw its ground."""
     folds = Folds.deal(scenes, _MEMBERS)
     fold = [folds.at(scene, *own.centre.T) for scene, own in zip(scenes, regions, strict=True)]
@@ -117,29 +139,7 @@ def _fit_regions(
     second_pass, probabilities = fit_pass(
         [own.neighbours(guess, np.arange(len(own))) for own, guess in zip(regions, guesses, strict=True)], SECOND_PASS
     )
-    originals = [index for index, scene in enumerate(scenes) if scene.zoom == 1]
-    odds = _field_odds(
-        np.hstack([probabilities[index] for index in originals]),
-        np.concatenate([regions[index].mass for index in originals]),
-        np.hstack([labelled[index] for index in originals]),
-    )
-    shift = np.column_stack([np.eye(classes), np.log(odds)])
-    probabilities = [(own * odds[:, None] / (odds @ own)).astype(np.float32) for own in probabilities]
-    return first_pass, tuple(calibrated(svm, shift) for svm in second_pass), probabilities, odds
-
-
-def _field_odds(probability: Array, mass: Array, labelled: Array) -> Array:
-    """How much more common each class is in the field than among the labels, by expectation-maximisation.
-
-    People label about as many weeds as crop plants, whatever the field holds.
-    """
-    odds, taught = np.ones(len(labelled)), labelled.sum(axis=1) + 1e-9
-    if taught.sum() > mass.sum() / 2 or not EM:
-        return odds
-    for _ in range(EM):
-        found = (probability * odds[:, None] / (odds @ probability)) @ mass
-        odds[1:] = (found[1:] / found[1:].sum() / (taught[1:] / taught[1:].sum())).clip(1 / _MOST_SHIFT, _MOST_SHIFT)
-    return odds
+    return first_pass, second_pass, probabilities
 
 
 def _labelled_area(scene: Scene, vegetation: Vegetation, classes: int) -> Array:

@@ -83,7 +83,9 @@ def _classes(files: Sequence[Labels], declared: list[str], roles: Mapping[str, s
         names.append("soil")  # The ground beside the plants that are drawn stands in for it.
     classes = assign_roles(names, roles, keep_order=bool(declared) or isinstance(files[0], RasterLabels))
     if not with_role(classes, "weed"):
-        raise GeoweedError(f"the labels have no weed class, only {', '.join(names)}: label some weeds, or name one with --weed")
+        raise GeoweedError(
+            f"the labels have no weed class, only {', '.join(names)}: label some weeds, or name one with --weed"
+        )
     return classes
 
 
@@ -102,7 +104,9 @@ def untrained(mosaics: Sequence[Mosaic], classes: tuple[ClassInfo, ...]) -> tupl
 def fitted(model: Model, scenes: Sequence[Scene], fit: Fit, check: bool) -> Model:
     for label, entry in enumerate(model.classes, 1):
         if not any((scene.labels == label).any() for scene in scenes):
-            raise GeoweedError(f"the class {entry.name!r} has no labels on the imaged ground: label some, or leave it out")
+            raise GeoweedError(
+                f"the class {entry.name!r} has no labels on the imaged ground: label some, or leave it out"
+            )
     # The products are small, so threads inside BLAS only get in each other's way.
     with threadpool_limits(1), ThreadPoolExecutor(1) as pool:
         scores = pool.submit(_held_out_scores, scenes, model.classes, fit) if check else None
@@ -117,9 +121,7 @@ def _held_out_scores(scenes: Sequence[Scene], classes: Sequence[ClassInfo], fit:
     if not all(any((scene.labels == label + 1).any() for scene in rest) for label in range(len(classes))):
         return None
     method = fit(rest, classes)
-    numbered = [replace(entry, code=label) for label, entry in enumerate(classes, 1)]
     matrix = np.zeros((len(classes) + 1,) * 2, np.int64)
     for scene, mask in zip(scenes, held, strict=True):
-        found = method.predict(method.planes(scene.planes, scene.valid), scene.valid, scene.window, numbered, 1.0)
-        matrix += accuracy.confusion(scene.labels[mask], found.classes[mask], len(matrix))
+        matrix += accuracy.confusion(scene.labels[mask], scene.mapped(method, classes).classes[mask], len(matrix))
     return accuracy.scores(matrix[1:, 1:], classes) if matrix[1:].any() else None

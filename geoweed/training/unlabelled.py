@@ -42,9 +42,16 @@ def _fallow(mosaic: Mosaic) -> tuple[Model, View]:
     model, (view,) = untrained([mosaic], FALLOW_CLASSES)
     index = next((index for index in _INDICES if set(index[0]) <= set(model.bands)), None)
     if index is None:
-        raise GeoweedError(f"with no labels, {mosaic.name} needs red, green and blue, or red and nir. It has {', '.join(model.bands)}")
+        raise GeoweedError(
+            f"with no labels, {mosaic.name} needs red, green and blue, or red and nir. It has {', '.join(model.bands)}"
+        )
     by_band, contrast, greenest_soil = index
-    direction = np.array([by_band.get(band, 0) * max(model.levels) / level for band, level in zip(model.bands, model.levels, strict=True)])
+    direction = np.array(
+        [
+            by_band.get(band, 0) * max(model.levels) / level
+            for band, level in zip(model.bands, model.levels, strict=True)
+        ]
+    )
     samples = [normalise(values, view.gains)[:, valid][:, ::5] for values, valid in mosaic.samples(model.bands)]
     greenness = shares(np.hstack(samples).T.astype(np.float32)) @ direction
     bare = greenness[greenness < min(np.percentile(greenness, 20), greenest_soil) + contrast]
@@ -69,7 +76,9 @@ def rows_model(mosaic: Mosaic) -> Model:
     for window in spread_tiles(view.grid.window, side):
         bands, valid = view.read(window)
         whole = Window(0, 0, *window.shape)
-        plants = fallow.method.predict(fallow.method.planes(bands, valid), valid, whole, fallow.classes, 1).classes > _SOIL
+        plants = (
+            fallow.method.predict(fallow.method.planes(bands, valid), valid, whole, fallow.classes, 1).classes > _SOIL
+        )
         distance = _distance_from_rows(plants, cell)
         plant_px, judged_px = plant_px + len(distance), judged_px + np.isfinite(distance).sum()
         if np.isfinite(distance).any():
@@ -78,9 +87,13 @@ def rows_model(mosaic: Mosaic) -> Model:
         if spent > _BUDGET_PX:
             break
     if judged_px <= _LEAST_IN_ROWS * plant_px:
-        raise GeoweedError(f"found no crop rows in {mosaic.name}: train a model on a few labels, or use --fallow if there is no crop")
+        raise GeoweedError(
+            f"found no crop rows in {mosaic.name}: train a model on a few labels, or use --fallow if there is no crop"
+        )
     if not any((scene.labels == _WEED).any() for scene in scenes):
-        raise GeoweedError(f"found rows in {mosaic.name}, but no plant between them to learn weeds from: train on a few labels")
+        raise GeoweedError(
+            f"found rows in {mosaic.name}, but no plant between them to learn weeds from: train on a few labels"
+        )
     return fitted(replace(fallow, classes=ROW_CLASSES), scenes, fit_pipeline, check=False)
 
 
@@ -105,7 +118,8 @@ def _seeds(plants: Array, distance: Array) -> Array:
     in_row = area[patch[distance < _ON_ROW]]
     typical = np.median(in_row) if len(in_row) else np.inf
     label = np.select(
-        [(on_row > 0.5) & (area > SMALL * typical), (off_row > 0.7) | (judged & (area < TINY * typical))], [_CROP, _WEED]
+        [(on_row > 0.5) & (area > SMALL * typical), (off_row > 0.7) | (judged & (area < TINY * typical))],
+        [_CROP, _WEED],
     )
     labels = np.where(patches > 0, 0, _SOIL).astype(np.uint8)
     # Where weeds have grown into the row, only the patch's spine is surely crop.

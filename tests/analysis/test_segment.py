@@ -36,9 +36,16 @@ def test_the_split_leaves_no_small_region_and_keeps_edges():
 def test_every_relaxation_finds_the_regions_with_no_seams(tmp_path, method):
     grey, truth = scene(1200, 1300)
     grey[:30, :30], truth[:30, :30] = 0, 0
-    count = geoweed.write_segments(write(tmp_path / "a.tif", grey, nodata=0), tmp_path / "regions.tif", method=method, polygons=tmp_path / "a.gpkg")
+    count = geoweed.write_segments(
+        write(tmp_path / "a.tif", grey, nodata=0), tmp_path / "regions.tif", method=method, polygons=tmp_path / "a.gpkg"
+    )
     found, polygons = read(tmp_path / "regions.tif"), geopandas.read_file(tmp_path / "a.gpkg").sort_values("region")
     assert geoweed.vinet(truth, found) < 2 and not found[:30, :30].any()
     assert label(found, connectivity=1).max() == found.max() == count == len(polygons)
-    assert polygons.is_valid.all() and polygons.area.tolist() == np.bincount(found.ravel())[1:].tolist() == polygons.pixels.tolist()
-    assert polygons["mean"].values == pytest.approx(np.bincount(found.ravel(), grey.ravel())[1:] / polygons.pixels.values)
+    assert (
+        polygons.is_valid.all()
+        and polygons.area.tolist() == np.bincount(found.ravel())[1:].tolist() == polygons.pixels.tolist()
+    )
+    assert polygons["mean"].values == pytest.approx(
+        np.bincount(found.ravel(), grey.ravel())[1:] / polygons.pixels.values
+    )

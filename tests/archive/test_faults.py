@@ -35,12 +35,18 @@ def season(request, local, s3, cluster, tmp_path):
         out = f"my-bucket/{request.node.name}"
 
         def start(self):
-            (tmp_path / "season.yaml").write_text(EXAMPLE.read_text().replace("my-bucket/results", self.out) + "tile: 1024\n")
+            (tmp_path / "season.yaml").write_text(
+                EXAMPLE.read_text().replace("my-bucket/results", self.out) + "tile: 1024\n"
+            )
             words = [sys.executable, "-m", "geoweed", "run", tmp_path / "season.yaml", "--scheduler", cluster.address]
             return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
         def records(self):
-            return {name: details["LastModified"] for name, details in s3.store.find(self.out, detail=True).items() if "/records/" in name}
+            return {
+                name: details["LastModified"]
+                for name, details in s3.store.find(self.out, detail=True).items()
+                if "/records/" in name
+            }
 
         def wait_for_tiles(self, count):
             servers.wait_for(lambda: len(self.records()) >= count, "tiles")
@@ -93,6 +99,8 @@ def test_a_restarted_store(season, s3):
 
 def test_a_signed_url_leaves_no_signature(local, s3, sim, tmp_path, cli):
     url = s3.store.url("my-bucket/flights/east.tif")
-    printed = cli("map", url, "--model", sim / "model.gwm", "-o", "out") + cli("info", url.replace("east", "none"), fails=True)
+    printed = cli("map", url, "--model", sim / "model.gwm", "-o", "out") + cli(
+        "info", url.replace("east", "none"), fails=True
+    )
     assert_same_result(local / "east", tmp_path / "out")
     assert "Signature" in url and "Signature" not in printed + (tmp_path / "out/summary.json").read_text()

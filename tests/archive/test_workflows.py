@@ -29,14 +29,18 @@ def add(season, *names, source=None):
 
 
 def folders(season):
-    return {flight.file.rpartition("flights/")[2]: flight.folder for flight in read_workflow(season / "season.yaml").flights}
+    return {
+        flight.file.rpartition("flights/")[2]: flight.folder for flight in read_workflow(season / "season.yaml").flights
+    }
 
 
 def test_folders_are_never_renamed_or_reused(season):
     add(season, "a/north.tif", "b/odm_orthophoto.tif", "b/dsm.tif", "c/x_red.tif", "c/x_green.tif", "c/x_blue.tif")
     before = folders(season)
     assert before == {"a/north.tif": "north", "b/odm_orthophoto.tif": "b_odm_orthophoto", "c/x_blue.tif": "x"}
-    assert ("dsm.tif", "an elevation raster") in [(storage.name_of(name), why) for name, why in geoweed.run_workflow(season / "season.yaml").skipped]
+    assert ("dsm.tif", "an elevation raster") in [
+        (storage.name_of(name), why) for name, why in geoweed.run_workflow(season / "season.yaml").skipped
+    ]
     add(season, "0/north.tif")
     assert folders(season) == before | {"0/north.tif": "0_north"}
     shutil.rmtree(season / "flights/a")
@@ -74,14 +78,22 @@ def test_faults_name_their_key_and_line_before_any_work(season, text, message):
     [
         "[{image: flights/a.tif, id: 007, field: no, date: 2026-05-13, prescription: {rate: 150.5}}]",
         "image,id,field,date,rate\nflights/a.tif,007,no,2026-05-13,150.5",
-        "\ufeffFlights 2026;;\r\n\r\nPath; ID ;Field;Date;Rate (L/ha)\r\nflights\\a.tif;007;no;13.05.2026;150,5\r\n;;;;\r\n",
+        "\ufeffFlights 2026;;\r\n\r\nPath; ID ;Field;Date;Rate "
+        "(L/ha)\r\nflights\\a.tif;007;no;13.05.2026;150,5\r\n;;;;\r\n",
     ],
 )
 def test_lists_and_tables_give_the_same_plan(season, flights):
     (season / "list.csv").write_text(flights, newline="")
-    (season / "season.yaml").write_text(LEAST.replace("flights: flights", f"Flights: {flights if flights[0] == '[' else 'list.csv'}"))
+    (season / "season.yaml").write_text(
+        LEAST.replace("flights: flights", f"Flights: {flights if flights[0] == '[' else 'list.csv'}")
+    )
     (flight,) = read_workflow(season / "season.yaml").flights
-    assert (flight.folder, flight.field, flight.date, flight.order.products[0].rate) == ("007", "no", "2026-05-13", 150.5)
+    assert (flight.folder, flight.field, flight.date, flight.order.products[0].rate) == (
+        "007",
+        "no",
+        "2026-05-13",
+        150.5,
+    )
     assert flight.request.image == [str(season / "flights/a.tif")]
 
 
@@ -108,7 +120,9 @@ def test_a_season_does_only_what_is_due(season, sim, cli):
         return [flight.status for flight in geoweed.run_workflow(season / "season.yaml", **options).flights]
 
     assert statuses(dry_run=True) == ["map", "map", "failed", "skipped"] and not (season / "results").exists()
-    assert "broken.tif" in cli("run", "season.yaml", fails=True) and not (season / "results/broken/summary.json").exists()
+    assert (
+        "broken.tif" in cli("run", "season.yaml", fails=True) and not (season / "results/broken/summary.json").exists()
+    )
     assert "2026-05-20/prescription/report.html" in (season / "results/index.html").read_text()
     (season / "flights/broken.tif").unlink()
     assert statuses() == ["finished", "finished", "skipped"]
@@ -120,11 +134,20 @@ def test_a_season_does_only_what_is_due(season, sim, cli):
 
     items = list(pystac.Catalog.from_file(str(season / "results/catalog.json")).get_items())
     assert [item.datetime.day for item in items] == [1, 20] and all(item.validate() for item in items)
-    loaded, expected = odc.stac.load(items[1:], bands=["classes"]), geoweed.open_result(season / "results/2026-05-20").pixels
-    np.testing.assert_array_equal(loaded.classes[0].sel(x=expected.x, y=expected.y, method="nearest", tolerance=1e-4), expected.classes)
+    loaded, expected = (
+        odc.stac.load(items[1:], bands=["classes"]),
+        geoweed.open_result(season / "results/2026-05-20").pixels,
+    )
+    np.testing.assert_array_equal(
+        loaded.classes[0].sel(x=expected.x, y=expected.y, method="nearest", tolerance=1e-4), expected.classes
+    )
 
     dates = geoweed.open_season(season / "results")
-    assert dates.weed_cover.dims == ("time", "y", "x") and dates.weed_cover.chunks and dates.rio.resolution() == (0.25, -0.25)
+    assert (
+        dates.weed_cover.dims == ("time", "y", "x")
+        and dates.weed_cover.chunks
+        and dates.rio.resolution() == (0.25, -0.25)
+    )
     weed_m2 = (dates.weed_cover * dates.imaged_fraction).sum(("y", "x")).values / 16
     assert weed_m2 == pytest.approx([item.properties["geoweed:weed_m2"] for item in items], rel=0.01)
     assert dates.weed_cover[0, :, -5].isnull().all()
@@ -139,14 +162,22 @@ def test_comparing_two_dates(tmp_path):
         for east in places:
             put(codes, DOCK, 10, east, 0.15)
     after[:, 16 * 40 :] = 0
-    first, second = painted_result(tmp_path / "a", before), painted_result(tmp_path / "b", after, west=WEST + 1.3, north=NORTH - 0.8)
+    first, second = (
+        painted_result(tmp_path / "a", before),
+        painted_result(tmp_path / "b", after, west=WEST + 1.3, north=NORTH - 0.8),
+    )
     spared = write_shapes(tmp_path / "spared.gpkg", [shapely.Point(WEST + 10, NORTH - 10).buffer(1)])
     written = geoweed.prescribe(first, tmp_path / "rx", rate=200, exclude=spared)
     change = geoweed.compare(first, second, tmp_path / "change", prescription=written.location)
-    assert change["shift_m"] == pytest.approx([-1.3, 0.8], abs=0.1) and change == json.loads((tmp_path / "change/change.json").read_text())
+    assert change["shift_m"] == pytest.approx([-1.3, 0.8], abs=0.1) and change == json.loads(
+        (tmp_path / "change/change.json").read_text()
+    )
     assert read(tmp_path / "change/change.tif")[40, [8, 24, 40, 56, 68, 16]].tolist() == [2, 5, 4, 3, 6, 1]
     assert change["survival"] == 0.5
 
 
 def test_secrets_leave_urls():
-    assert storage.redact("cannot read https://me:pw@host/a.tif?X-Amz-Signature=abc&b=1 now") == "cannot read https://host/a.tif now"
+    assert (
+        storage.redact("cannot read https://me:pw@host/a.tif?X-Amz-Signature=abc&b=1 now")
+        == "cannot read https://host/a.tif now"
+    )

@@ -27,7 +27,9 @@ def test_fitting_matches_an_exact_svm_and_is_calibrated():
     (x, y), (unseen, truth) = (make_circles(6000, noise=0.2, factor=0.5, random_state=seed) for seed in (0, 1))
     samples, targets, weights = x.T.astype(np.float32), np.eye(2)[:, y], np.ones(len(y))
     svm = fit_svm(samples, targets, weights, Recipe(2, 12, 600))
-    chance = calibrated(svm, calibration(svm.scores(samples), targets, weights)).probabilities(unseen.T.astype(np.float32))[1]
+    chance = calibrated(svm, calibration(svm.scores(samples), targets, weights)).probabilities(
+        unseen.T.astype(np.float32)
+    )[1]
     assert np.mean((chance > 0.5) == truth) > SVC().fit(x, y).score(unseen, truth) - 0.01
     for low in (0, 0.25, 0.5, 0.75):
         among = (chance >= low) & (chance < low + 0.25)
@@ -44,7 +46,9 @@ def test_the_mixed_kernel_holds_both_plain_ones():
     x, y = load_wine(return_X_y=True)
     x = scale(x)
     for weight, plain in ((1, SVC(C=10, gamma="auto")), (0, SVC(C=10, kernel="poly", degree=2, gamma="auto", coef0=1))):
-        assert (geoweed.MixedKernelSVC([weight]).fit(x[::3], y[::3]).predict(x) == plain.fit(x[::3], y[::3]).predict(x)).all()
+        assert (
+            geoweed.MixedKernelSVC([weight]).fit(x[::3], y[::3]).predict(x) == plain.fit(x[::3], y[::3]).predict(x)
+        ).all()
 
 
 def test_stepwise_selection_stops_where_wilks_lambda_says():

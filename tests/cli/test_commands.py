@@ -31,9 +31,16 @@ def test_the_demo_and_then_every_example_that_uses_it(cli, tmp_path):
 def test_every_command_in_the_docs_parses():
     import shlex
 
-    lines = [line for page in PAGES for line in page.read_text().replace("\\\n", "").splitlines() if line.startswith("geoweed ")]
+    lines = [
+        line
+        for page in PAGES
+        for line in page.read_text().replace("\\\n", "").splitlines()
+        if line.startswith("geoweed ")
+    ]
     commands = [line for line in lines if re.search(r" -|\.\w+( |$)", line) and not line.endswith((".", ":"))]
-    assert len(commands) > 20 and all(build_parser().parse_args(shlex.split(line, comments=True)[1:]).run for line in commands if " -o " in line)
+    assert len(commands) > 20 and all(
+        build_parser().parse_args(shlex.split(line, comments=True)[1:]).run for line in commands if " -o " in line
+    )
 
 
 def test_the_example_catalog_is_valid():
@@ -42,12 +49,43 @@ def test_the_example_catalog_is_valid():
 
 def test_train_map_evaluate_prescribe_export_and_report(sim, cli):
     names = "--class-names", "soil,maize,dock,grass"
-    assert "--crop" in cli("train", sim / "train.tif", "--labels", sim / "labels.tif", *names, "-o", "m.gwm", fails=True)
-    assert "held-out" in cli("train", sim / "train.tif", "--labels", sim / "labels.tif", *names, "--crop", "maize", "--weed", "dock,grass", "-o", "m.gwm")
+    assert "--crop" in cli(
+        "train", sim / "train.tif", "--labels", sim / "labels.tif", *names, "-o", "m.gwm", fails=True
+    )
+    assert "held-out" in cli(
+        "train",
+        sim / "train.tif",
+        "--labels",
+        sim / "labels.tif",
+        *names,
+        "--crop",
+        "maize",
+        "--weed",
+        "dock,grass",
+        "-o",
+        "m.gwm",
+    )
     assert "left" in cli("map", sim / "field.tif", "--model", "m.gwm", "-o", "result", "--cell", 0.5, "--workers", 2)
     assert json.loads(cli("evaluate", "result", "--truth", sim / "truth.tif", "--json"))["iou"]["maize"] > 90
-    assert "2250 x 1250" in cli("info", sim / "field.tif") and "3 dock (weed)" in cli("info", "m.gwm") and "0.5 m" in cli("info", "result")
-    printed = cli("prescribe", "result", "--by", "cover", "--steps", "0:100,2%:200", "--product", "species=grass", "rate=150", "dose=1", "-o", "rx")
+    assert (
+        "2250 x 1250" in cli("info", sim / "field.tif")
+        and "3 dock (weed)" in cli("info", "m.gwm")
+        and "0.5 m" in cli("info", "result")
+    )
+    printed = cli(
+        "prescribe",
+        "result",
+        "--by",
+        "cover",
+        "--steps",
+        "0:100,2%:200",
+        "--product",
+        "species=grass",
+        "rate=150",
+        "dose=1",
+        "-o",
+        "rx",
+    )
     assert "L of grass mix" in printed and "RTK" in printed
     assert "prescription.kml" in cli("export", "rx/prescription.gpkg", "--format", "kml", "-o", "earth")
     assert "boundary" in cli("export", "rx", "--format", "isoxml", "-o", "stick", fails=True)
@@ -78,13 +116,25 @@ def test_bad_input_gives_one_message_and_no_result(sim, cli, tmp_path, image, mo
 def test_ctrl_c(sim, tmp_path):
     write(tmp_path / "wide.tif", np.tile(read(sim / "field.tif"), (3, 3)), like=sim / "field.tif", tiled=True)
     words = ["map", tmp_path / "wide.tif", "--model", sim / "model.gwm", "-o", tmp_path / "out", "--tile", "1024"]
-    run = subprocess.Popen([sys.executable, "-m", "geoweed", *words], stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler))
+    run = subprocess.Popen(
+        [sys.executable, "-m", "geoweed", *words],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
     servers.wait_for(lambda: any((tmp_path / "out").rglob("records")), "a tile")
     run.send_signal(signal.SIGINT)
     printed = run.communicate()[1]
-    assert run.returncode == 130 and "interrupted" in printed and "Traceback" not in printed and not (tmp_path / "out/summary.json").exists()
+    assert (
+        run.returncode == 130
+        and "interrupted" in printed
+        and "Traceback" not in printed
+        and not (tmp_path / "out/summary.json").exists()
+    )
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, geoweed.cli.main as m; m.build_parser(); print({'numpy', 'rasterio', 'fsspec'} & set(sys.modules))"
+    code = (
+        "import sys, geoweed.cli.main as m; m.build_parser(); print({'numpy', 'rasterio', 'fsspec'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -40,7 +40,7 @@ def test_palette():
     expected[:, 1] = pixels.mean(axis=1)
     colours = palette.colours(bands, valid)
     assert np.abs(colours[:, valid].T - expected.clip(0, 255)).max() <= 0.51
-    assert (colours[:, ~valid].T == palette.soil).all()
+    assert (palette.soil == colours[:, ~valid].T).all()
 
 
 def test_local_means_tend_to_the_typical_where_the_mask_is_empty():
@@ -72,7 +72,11 @@ def test_graph_borders():
 
 def test_means_round_regions():
     rng = np.random.default_rng(0)
-    centre, values, mass = rng.integers(0, 200, (300, 2), np.int32), rng.random((300, 3), np.float32), 1 + rng.random(300, np.float32)
+    centre, values, mass = (
+        rng.integers(0, 200, (300, 2), np.int32),
+        rng.random((300, 3), np.float32),
+        1 + rng.random(300, np.float32),
+    )
     weight = (1 - ((centre[:, None] - centre) ** 2).sum(axis=2) / 40**2).clip(0) ** 2 * mass
     means = Places.of(centre, (200, 200)).means(values, mass, 40, np.arange(300))
     np.testing.assert_allclose(means[:, :3], weight @ values / weight.sum(axis=1, keepdims=True), rtol=1e-4)

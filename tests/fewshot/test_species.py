@@ -42,7 +42,9 @@ def test_photos_as_cameras_save_them(tmp_path):
     Image.fromarray(np.rot90(upright)).save(tmp_path / "turned.PNG", exif=exif)
     assert (read_photo(tmp_path / "turned.PNG") == upright).all()
     for name, hidden in (("a", 0), ("b", 255)):
-        Image.fromarray(np.dstack([np.full_like(upright, hidden), np.zeros((20, 30), np.uint8)])).save(tmp_path / f"{name}.png")
+        Image.fromarray(np.dstack([np.full_like(upright, hidden), np.zeros((20, 30), np.uint8)])).save(
+            tmp_path / f"{name}.png"
+        )
     assert (read_photo(tmp_path / "a.png") == read_photo(tmp_path / "b.png")).all()
 
 
@@ -50,8 +52,10 @@ def test_the_commands_with_stray_files(examples, cli, tmp_path):
     folder = shutil.copytree(examples, tmp_path / "plants")
     for name in ("notes.txt", "ryegrass/Thumbs.db", "ryegrass/._IMG_1.JPG"):
         (folder / name).write_text("stray")
-    scores = json.loads(cli("chips", "evaluate", folder, "--features", "texture", "--shots", 12, "--draws", 5, "--json"))
-    assert 70 < scores["accuracy"] and scores["interval"][0] <= scores["accuracy"] <= scores["interval"][1]
+    scores = json.loads(
+        cli("chips", "evaluate", folder, "--features", "texture", "--shots", 12, "--draws", 5, "--json")
+    )
+    assert scores["accuracy"] > 70 and scores["interval"][0] <= scores["accuracy"] <= scores["interval"][1]
     cli("chips", "train", folder, "--features", "texture", "--stepwise", "-o", "species.gwm")
     Image.fromarray(np.random.default_rng(0).integers(0, 255, (60, 60, 3), np.uint8)).save(tmp_path / "noise.JPG")
     names = json.loads(cli("chips", "predict", "species.gwm", folder / "ryegrass", "noise.JPG", "--json"))
@@ -64,11 +68,20 @@ def test_naming_changes_the_species_and_nothing_else(sim, model, result, species
     monkeypatch.setattr(naming, "MOST_NAMED", most_named)
     named = geoweed.map_to_folder(sim / "field.tif", model, tmp_path / "out", species=species)
     np.testing.assert_array_equal(named.cells.weed_cover, result.cells.weed_cover)
-    assert named.cells.species.values.tolist() == ["weed", "fat hen", "ryegrass"] and (named.plants.id == result.plants.id).all()
-    code_of, truth, found = {entry.name: entry.code for entry in named.classes}, read(sim / "truth.tif"), read(named.file("classes.tif"))
+    assert (
+        named.cells.species.values.tolist() == ["weed", "fat hen", "ryegrass"]
+        and (named.plants.id == result.plants.id).all()
+    )
+    code_of, truth, found = (
+        {entry.name: entry.code for entry in named.classes},
+        read(sim / "truth.tif"),
+        read(named.file("classes.tif")),
+    )
     for true_name, name in (("weed_broadleaf", "fat hen"), ("weed_grass", "ryegrass")):
         assert np.mean(found[(truth == CLASS_NAMES.index(true_name) + 1) & (found > 2)] == code_of[name]) > 0.6
-    written = geoweed.prescribe(named, tmp_path / "rx", rate=100, products=[geoweed.Product(200, "Grass", species="ryegrass")])
+    written = geoweed.prescribe(
+        named, tmp_path / "rx", rate=100, products=[geoweed.Product(200, "Grass", species="ryegrass")]
+    )
     assert all(row["mix"] > 0 for row in written.totals.products)
     geoweed.map_to_folder(sim / "field.tif", model, tmp_path / "tiled", species=species, tile_px=1024)
     assert_same_result(tmp_path / "out", tmp_path / "tiled")
@@ -97,7 +110,9 @@ def test_tuning_a_local_network_separates_the_classes(with_torch, examples, tmp_
     from geoweed.fewshot.photos import labelled_photos
 
     torch.manual_seed(0)
-    config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, patch_size=32, image_size=224)
+    config = transformers.Dinov2Config(
+        hidden_size=32, num_hidden_layers=2, num_attention_heads=2, patch_size=32, image_size=224
+    )
     transformers.Dinov2Model(config).save_pretrained(tmp_path / "tiny")
     photos, labels, _ = labelled_photos(examples)
 

@@ -54,7 +54,12 @@ def test_folders_of_tiles_and_of_bands(tmp_path):
     for name in ("tiles", "bands"):
         (tmp_path / name).mkdir()
     for left in (0, 100):
-        write(tmp_path / f"tiles/{100 - left}.tif", RGB[..., left : left + 100], crs=UTM, transform=PLACE["transform"] @ Affine.translation(left, 0))
+        write(
+            tmp_path / f"tiles/{100 - left}.tif",
+            RGB[..., left : left + 100],
+            crs=UTM,
+            transform=PLACE["transform"] @ Affine.translation(left, 0),
+        )
     for name, band in zip(("red", "green", "blue"), RGB, strict=True):
         write(tmp_path / f"bands/flight_{name}.tif", band, **PLACE)
     for name in ("tiles", "bands"):
@@ -122,4 +127,6 @@ def test_the_lazy_array_holds_the_files_pixels(sim):
 def test_real_files(data, tmp_path, name, options, outside):
     result = geoweed.map_to_folder(data / "orthos" / f"{name}.tif", None, tmp_path / "out", fallow=True, **options)
     assert 100 * np.mean(read(tmp_path / "out/classes.tif") == 0) == pytest.approx(outside, abs=1)
-    assert (result.summary["plants"] is None) == (name in ("pix4d_rgba_striped", "five_band_reflectance", "degrees_jpeg"))
+    assert (result.summary["plants"] is None) == (
+        name in ("pix4d_rgba_striped", "five_band_reflectance", "degrees_jpeg")
+    )

@@ -17,12 +17,28 @@ from affine import Affine
 import geoweed
 from geoweed import GeoweedError
 from geoweed.mapping import flow
-from tests.helpers import CROP, DOCK, FAINT, GRASS, NORTH, WEST, assert_same_result, bare, painted_result, put, read, write, write_shapes
+from tests.helpers import (
+    CROP,
+    DOCK,
+    FAINT,
+    GRASS,
+    NORTH,
+    WEST,
+    assert_same_result,
+    bare,
+    painted_result,
+    put,
+    read,
+    write,
+    write_shapes,
+)
 
 
 @pytest.fixture(scope="module")
 def known(tmp_path_factory):
-    codes = put(put(put(put(bare(30, 30), DOCK, 1.05, 28.05, 0.1), GRASS, 25.58, 2.05), CROP, 10, 10, 0.25), FAINT, 5.05, 5.05)
+    codes = put(
+        put(put(put(bare(30, 30), DOCK, 1.05, 28.05, 0.1), GRASS, 25.58, 2.05), CROP, 10, 10, 0.25), FAINT, 5.05, 5.05
+    )
     codes[-80:, -80:] = 0
     return painted_result(tmp_path_factory.mktemp("known"), codes, tile_px=1024)
 
@@ -34,7 +50,9 @@ def test_cells_hold_the_known_truth_on_the_right_ground(known):
         return cells.sel(x=WEST + east, y=NORTH - south, method="nearest").load()
 
     assert cells.rio.crs.to_epsg() == 32632 and cells.weed_density.units == "m-2"
-    assert at(1.1, 28.1).weed_cover == pytest.approx(0.16) and at(1.1, 28.1).weed_density == pytest.approx(16, rel=0.002)
+    assert at(1.1, 28.1).weed_cover == pytest.approx(0.16) and at(1.1, 28.1).weed_density == pytest.approx(
+        16, rel=0.002
+    )
     assert at(25.6, 2.1).species_cover.sel(species="weed_grass") == pytest.approx(0.04)
     assert at(10.1, 10.1).crop_cover == 1 and at(10.1, 10.1).weed_cover == 0
     assert np.isnan(at(29, 29).weed_cover) and np.isnan(at(29, 29).weed_density) and at(29, 29).imaged_fraction == 0
@@ -46,16 +64,29 @@ def test_cells_hold_the_known_truth_on_the_right_ground(known):
 
 def test_plants_are_listed_with_the_doubtful(known):
     plants = geopandas.read_file(known.file("plants.gpkg"))
-    assert plants[["species", "probability", "doubtful"]].values.tolist() == [["weed_dock", 1, False], ["weed_dock", 0.2, True], ["weed_grass", 1, False]]
+    assert plants[["species", "probability", "doubtful"]].values.tolist() == [
+        ["weed_dock", 1, False],
+        ["weed_dock", 0.2, True],
+        ["weed_grass", 1, False],
+    ]
     assert plants.geometry[0].distance(shapely.Point(WEST + 28.1, NORTH - 1.1)) < 1e-6
     assert plants.xmax[0] - plants.xmin[0] == pytest.approx(0.1) and plants.area_m2[0] == pytest.approx(0.01, rel=0.002)
 
 
 def test_gdal_and_xarray_open_the_pixels(known):
     pixels = xr.open_zarr(known.file("pixels.zarr"))
-    assert pixels.classes.dtype == np.uint8 and np.isnan(pixels.weed_probability[-1, -1]) and pixels.rio.crs.to_epsg() == 32632
-    with rasterio.open(known.file("classes.tif")) as tiff, rasterio.open(f'ZARR:"{known.file("pixels.zarr")}":/classes') as store:
-        assert tiff.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG" and tiff.nodata == 0 and tiff.colormap(1)[DOCK][0] > 200
+    assert (
+        pixels.classes.dtype == np.uint8
+        and np.isnan(pixels.weed_probability[-1, -1])
+        and pixels.rio.crs.to_epsg() == 32632
+    )
+    with (
+        rasterio.open(known.file("classes.tif")) as tiff,
+        rasterio.open(f'ZARR:"{known.file("pixels.zarr")}":/classes') as store,
+    ):
+        assert (
+            tiff.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG" and tiff.nodata == 0 and tiff.colormap(1)[DOCK][0] > 200
+        )
         assert store.crs == tiff.crs and store.transform.almost_equals(tiff.transform)
         assert (store.read() == tiff.read()).all() and (pixels.classes == tiff.read(1)).all()
     with rasterio.open(known.file("classes.tif"), overview_level=0) as overview:
@@ -63,9 +94,15 @@ def test_gdal_and_xarray_open_the_pixels(known):
 
 
 def test_the_simulated_field_is_mapped_well(sim, result):
-    scores, truth, found = geoweed.evaluate(result, sim / "truth.tif"), read(sim / "truth.tif"), read(result.file("classes.tif"))
+    scores, truth, found = (
+        geoweed.evaluate(result, sim / "truth.tif"),
+        read(sim / "truth.tif"),
+        read(result.file("classes.tif")),
+    )
     assert scores["miou"] > 88 and scores["cell_recall"] > 90 and min(scores["iou"].values()) > 60
-    assert scores["iou"]["crop"] == pytest.approx(100 * np.sum((truth == 2) & (found == 2)) / np.sum((truth == 2) | (found == 2)), abs=0.06)
+    assert scores["iou"]["crop"] == pytest.approx(
+        100 * np.sum((truth == 2) & (found == 2)) / np.sum((truth == 2) | (found == 2)), abs=0.06
+    )
     assert result.summary["areas_m2"]["doubtful"] == 0
 
 
@@ -90,17 +127,24 @@ def test_a_users_own_array(sim, model, result, tmp_path, chunks):
 
 def test_a_rotated_grid_keeps_its_transform(sim, model, tmp_path):
     transform = Affine.translation(5e5, 5e6) @ Affine.rotation(25) @ Affine.scale(0.004, -0.004)
-    image = write(tmp_path / "turned.tif", read(sim / "field.tif")[:, :600, :600], like=sim / "field.tif", transform=transform)
+    image = write(
+        tmp_path / "turned.tif", read(sim / "field.tif")[:, :600, :600], like=sim / "field.tif", transform=transform
+    )
     result = geoweed.map_to_folder(image, model, tmp_path / "out")
     assert result.pixels.rio.transform().almost_equals(transform) and "x" not in result.pixels.coords
-    plants, zones = result.plants.query("not doubtful"), geopandas.read_file(geoweed.prescribe(result, tmp_path / "rx", rate=200).location, layer=0)
+    plants, zones = (
+        result.plants.query("not doubtful"),
+        geopandas.read_file(geoweed.prescribe(result, tmp_path / "rx", rate=200).location, layer=0),
+    )
     assert len(plants) and plants.intersects(zones[zones.rate > 0].union_all()).all()
 
 
 def test_outside_the_boundary_is_no_data(tmp_path):
     half = write_shapes(tmp_path / "half.gpkg", [shapely.box(WEST, NORTH - 5, WEST + 2, NORTH)], to_crs=4326)
     result = painted_result(tmp_path, put(bare(5, 5), DOCK, 2, 4), boundary=half)
-    assert result.summary["areas_m2"]["imaged"] == pytest.approx(10, rel=0.01) and result.summary["plants"]["weeds"] == 0
+    assert (
+        result.summary["areas_m2"]["imaged"] == pytest.approx(10, rel=0.01) and result.summary["plants"]["weeds"] == 0
+    )
 
 
 @pytest.mark.parametrize("change", ["shadow", "blur", "other plants"])
@@ -111,7 +155,9 @@ def test_unfamiliar_imagery_is_doubtful(sim, model, tmp_path, change):
     altered = {
         "shadow": lambda: rgb * 0.45,
         "blur": lambda: ndimage.gaussian_filter(rgb, (0, 3, 3)),
-        "other plants": lambda: np.where(ndimage.maximum_filter(truth, 15) > 1, rgb * np.array([0.6, 1.3, 1.5])[:, None, None], rgb),
+        "other plants": lambda: np.where(
+            ndimage.maximum_filter(truth, 15) > 1, rgb * np.array([0.6, 1.3, 1.5])[:, None, None], rgb
+        ),
     }[change]()
     rgb[..., :600] = altered[..., :600].clip(1, 254)
     doubt = geoweed.map_weeds(write(tmp_path / "a.tif", rgb, like=sim / "field.tif"), model).doubtful.values
@@ -179,15 +225,29 @@ def test_two_runs_on_one_folder_never_leave_a_mixed_result(sim, model, tmp_path,
         assert errors and other_cell_m != 0.25
         run(0.25)
     cell_m = json.loads((tmp_path / "out/summary.json").read_text())["settings"]["cell_m"]
-    assert_same_result(geoweed.map_to_folder(sim / "field.tif", model, tmp_path / "clean", cell_m=cell_m).location, tmp_path / "out")
+    assert_same_result(
+        geoweed.map_to_folder(sim / "field.tif", model, tmp_path / "clean", cell_m=cell_m).location, tmp_path / "out"
+    )
 
 
 def test_a_full_disk_gives_one_message(sim, tmp_path):
     import resource
 
     done = subprocess.run(
-        [sys.executable, "-m", "geoweed", "map", sim / "field.tif", "--model", sim / "model.gwm", "-o", tmp_path / "out"],
-        capture_output=True, text=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, 900_000)),
-    )  # fmt: skip
+        [
+            sys.executable,
+            "-m",
+            "geoweed",
+            "map",
+            sim / "field.tif",
+            "--model",
+            sim / "model.gwm",
+            "-o",
+            tmp_path / "out",
+        ],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, 900_000)),
+    )
     assert done.returncode == 1 and "cannot write" in done.stderr and "Traceback" not in done.stderr
     assert not (tmp_path / "out/summary.json").exists()

@@ -27,7 +27,9 @@ def mapped(request, sim, model, tmp_path_factory):
     field.write(path := tmp_path_factory.mktemp("tiles") / "field.tif")
     mosaic = Mosaic.open(path)
     if request.param == "patch":
-        model = geoweed.train(sim / "train.tif", sim / "labels.tif", class_names=CLASS_NAMES, method="patch", check=False)
+        model = geoweed.train(
+            sim / "train.tif", sim / "labels.tif", class_names=CLASS_NAMES, method="patch", check=False
+        )
     model = fallow_model(mosaic) if request.param == "fallow" else model
     view = model.view(mosaic, mosaic.exposure(model.bands))
     return view, model, map_tile(view, model, mosaic.grid.window)[0]
@@ -53,7 +55,9 @@ def test_plants_are_the_same_however_they_are_cut(side, seed):
 
     def found(side):
         tiles = [
-            plants.find_plants(Prediction(*(plane[tile.slices].copy() for plane in planes)), tile, grid, PAINTED_CLASSES)
+            plants.find_plants(
+                Prediction(*(plane[tile.slices].copy() for plane in planes)), tile, grid, PAINTED_CLASSES
+            )
             for tile in grid.window.tiles(side)
         ]
         table = np.vstack([*(tile.whole for tile in tiles), plants.join_edges(tiles, plants.cut_px(grid))])
@@ -67,7 +71,10 @@ def test_plants_are_the_same_however_they_are_cut(side, seed):
 
 
 def test_results_match_across_tiles_workers_and_a_cluster(sim, model, result, cluster, tmp_path):
-    for name, options in {"a": {"tile_px": 700, "workers": 3}, "b": {"tile_px": 2048, "scheduler": cluster.address}}.items():
+    for name, options in {
+        "a": {"tile_px": 700, "workers": 3},
+        "b": {"tile_px": 2048, "scheduler": cluster.address},
+    }.items():
         geoweed.map_to_folder(sim / "field.tif", model, tmp_path / name, **options)
         assert_same_result(result.location, tmp_path / name)
 

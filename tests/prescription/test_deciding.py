@@ -21,17 +21,31 @@ def point(south, east):
 def field(tmp_path_factory):
     """A lone weed, a faint one, one beside the crop, a dense stand, odd ground, and a gap in the image."""
     folder, codes = tmp_path_factory.mktemp("field"), bare(20, 20)
-    for code, south, east, side in [(DOCK, 2, 2, 0.05), (FAINT, 2, 6, 0.05), (CROP, 6, 2, 0.5), (GRASS, 6.1, 2.55, 0.05), (ODD, 14, 2, 3), (0, 14, 14, 3)]:
+    for code, south, east, side in [
+        (DOCK, 2, 2, 0.05),
+        (FAINT, 2, 6, 0.05),
+        (CROP, 6, 2, 0.5),
+        (GRASS, 6.1, 2.55, 0.05),
+        (ODD, 14, 2, 3),
+        (0, 14, 14, 3),
+    ]:
         put(codes, code, south, east, side)
     for south, east in np.mgrid[6:8:0.25, 12:14:0.25].reshape(2, -1).T:
         put(codes, DOCK, south, east, 0.1)
-    return painted_result(folder, codes), write_shapes(folder / "edge.gpkg", [point(10, 10).buffer(10, cap_style="square")])
+    return painted_result(folder, codes), write_shapes(
+        folder / "edge.gpkg", [point(10, 10).buffer(10, cap_style="square")]
+    )
 
 
 @pytest.fixture
 def zones(field, tmp_path):
     def make(**options):
-        written = geoweed.prescribe(field[0], tmp_path / "rx", overwrite=True, **({} if {"steps", "products"} & set(options) else {"rate": 200}) | options)
+        written = geoweed.prescribe(
+            field[0],
+            tmp_path / "rx",
+            overwrite=True,
+            **({} if {"steps", "products"} & set(options) else {"rate": 200}) | options,
+        )
         return geopandas.read_file(written.location, layer=0)
 
     return make
@@ -47,7 +61,9 @@ def test_sensitivity_decides_about_doubtful_weeds(zones):
 
 def test_a_small_weed_gets_its_margin_and_the_least_spot(zones):
     assert sprayed(zones(position_error_m=1, buffer_m=0.5), UTM).contains(point(2.025, 2.025).buffer(1.5))
-    west, south, east, north = (sprayed(zones(buffer_m=0, min_length_m=2, heading_deg=90), UTM) & point(2, 2).buffer(1.8)).bounds
+    west, south, east, north = (
+        sprayed(zones(buffer_m=0, min_length_m=2, heading_deg=90), UTM) & point(2, 2).buffer(1.8)
+    ).bounds
     assert east - west >= 2 and north - south < 0.6
 
 
@@ -60,11 +76,18 @@ def test_an_ab_line_turns_the_cells(zones, tmp_path):
 
 def test_a_shift_moves_the_weeds_and_not_the_boundary(zones, field):
     moved = zones(shift_m=(1, -2), boundary=field[1], sensitivity=0.9, unknown="skip")
-    assert rate_at(moved, 4, 3) == 200 and rate_at(moved, 2, 2) == 0 and moved[moved.intersects(point(1, 9))].reason.item() == "unknown"
+    assert (
+        rate_at(moved, 4, 3) == 200
+        and rate_at(moved, 2, 2) == 0
+        and moved[moved.intersects(point(1, 9))].reason.item() == "unknown"
+    )
     assert moved.total_bounds == pytest.approx([WEST, NORTH - 20, WEST + 20, NORTH], abs=1e-6)
 
 
-@pytest.mark.parametrize("options", [{"by": "density", "steps": [(0.1, 100), (10, 250)]}, {"by": "cover", "steps": [(0.001, 100), (0.1, 250)]}])
+@pytest.mark.parametrize(
+    "options",
+    [{"by": "density", "steps": [(0.1, 100), (10, 250)]}, {"by": "cover", "steps": [(0.001, 100), (0.1, 250)]}],
+)
 def test_variable_rates(zones, options):
     found = zones(**options)
     assert (rate_at(found, 2, 2), rate_at(found, 7, 13), rate_at(found, 10, 8)) == (100, 250, 0)
@@ -79,7 +102,9 @@ def test_unknown_ground_is_not_clean_ground(zones):
 
 def test_a_non_selective_product_spares_the_crop(field, tmp_path):
     with pytest.warns(geoweed.GeoweedWarning, match="1 weeds had to be left"):
-        geoweed.prescribe(field[0], tmp_path, rate=200, boundary=field[1], position_error_m="rtk", non_selective=True, format="isoxml")
+        geoweed.prescribe(
+            field[0], tmp_path, rate=200, boundary=field[1], position_error_m="rtk", non_selective=True, format="isoxml"
+        )
     on = sprayed(read_export(tmp_path), UTM)
     assert on.distance(point(6.25, 2.25).buffer(0.25, cap_style="square")) >= 0.19
     assert on.contains(point(2, 2)) and not on.intersects(point(15, 3))
@@ -139,12 +164,17 @@ def test_exports_follow_an_edited_file(zones, field, tmp_path):
     (export,) = geoweed.export(package, tmp_path / "stick", "shapefile", display="deere")
     found = read_export(tmp_path / "stick/Rx")
     assert [rate_at(found.to_crs(UTM), *place) for place in ((2, 2), (10, 8), (18, 9))] == [0, 0, 120]
-    assert found.to_crs(UTM).area.sum() == pytest.approx(400, abs=0.01) and litres(found) == pytest.approx(export.totals.products[0]["mix"], rel=0.002)
+    assert found.to_crs(UTM).area.sum() == pytest.approx(400, abs=0.01) and litres(found) == pytest.approx(
+        export.totals.products[0]["mix"], rel=0.002
+    )
     geoweed.write_report(field[0], tmp_path / "edited.html", tmp_path / "rx")
     assert f"{litres(found):.4g} L" in (tmp_path / "edited.html").read_text()
     with pytest.raises(GeoweedError, match="never replaced"):
         zones()
-    for broken, message in [(edited.assign(rate=np.nan), "has no rate"), (edited.assign(geometry=edited.buffer(0.1)), "overlap")]:
+    for broken, message in [
+        (edited.assign(rate=np.nan), "has no rate"),
+        (edited.assign(geometry=edited.buffer(0.1)), "overlap"),
+    ]:
         broken.to_file(package, layer="zones")
         with pytest.raises(GeoweedError, match=message):
             geoweed.export(package, tmp_path / "no", "kml")
@@ -168,19 +198,27 @@ def test_the_report_works_offline_and_keeps_names_as_text(field, tmp_path):
     edge = write_shapes(tmp_path / "edge.gpkg", [point(10, 10).buffer(9)], name=[name])
     written = geoweed.prescribe(field[0], tmp_path / "rx", rate=200, dose=2, price=50, name=name, boundary=edge)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=servers.program("chromium"), chromium_sandbox=os.geteuid() != 0)
+        browser = playwright.chromium.launch(
+            executable_path=servers.program("chromium"), chromium_sandbox=os.geteuid() != 0
+        )
         page, faults = browser.new_context(offline=True).new_page(), []
         page.on("pageerror", faults.append)
         page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
         page.goto(Path(written.report).as_uri())
         assert name in page.inner_text("h1") and page.evaluate("window.hacked") is None
         text = page.inner_text("body")
-        assert f"{written.totals.products[0]['mix']:.4g} L" in text and "estimate among visible weeds" in text and "under canopy" in text
+        assert (
+            f"{written.totals.products[0]['mix']:.4g} L" in text
+            and "estimate among visible weeds" in text
+            and "under canopy" in text
+        )
         whole = page.get_attribute("#map", "viewBox").split()
         page.click("#zoom-in")
         zoomed = page.get_attribute("#map", "viewBox").split()
         page.drag_and_drop("#map", "#map", source_position={"x": 300, "y": 200}, target_position={"x": 200, "y": 200})
-        assert float(zoomed[2]) == pytest.approx(float(whole[2]) / 2, rel=1e-4) and float(page.get_attribute("#map", "viewBox").split()[0]) > float(zoomed[0])
+        assert float(zoomed[2]) == pytest.approx(float(whole[2]) / 2, rel=1e-4) and float(
+            page.get_attribute("#map", "viewBox").split()[0]
+        ) > float(zoomed[0])
         page.uncheck("[data-layer=zones]")
         assert page.is_hidden("#zones") and page.is_visible("#weeds") and page.locator("figure").count() == 19
         assert page.pdf().startswith(b"%PDF") and not faults

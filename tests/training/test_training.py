@@ -25,13 +25,17 @@ def clicks(sim):
         for code, name in list(enumerate(CLASS_NAMES, 1))[1:]:
             patches, count = ndimage.label(truth == code, np.ones((3, 3)))
             largest = np.argsort(-np.bincount(patches.ravel())[1:])[:15] + 1
-            for row, column in ndimage.maximum_position(ndimage.distance_transform_edt(truth == code), patches, largest):
+            for row, column in ndimage.maximum_position(
+                ndimage.distance_transform_edt(truth == code), patches, largest
+            ):
                 rows.append((name, shapely.Point(source.xy(row, column))))
     return geopandas.GeoDataFrame(rows, columns=["class", "geometry"], crs=UTM)
 
 
 def miou(sim, model, tmp_path):
-    return geoweed.evaluate(geoweed.map_to_folder(sim / "field.tif", model, tmp_path / "out"), sim / "truth.tif", CLASS_NAMES)["miou"]
+    return geoweed.evaluate(
+        geoweed.map_to_folder(sim / "field.tif", model, tmp_path / "out"), sim / "truth.tif", CLASS_NAMES
+    )["miou"]
 
 
 @pytest.mark.parametrize("kind", ["clicks.geojson", "circles.shp", "clicks.kml"])
@@ -39,7 +43,9 @@ def test_loose_labels_in_any_crs(sim, clicks, tmp_path, kind):
     radius = np.where(clicks["class"] == "crop", 0.11, 0.07)
     names = [f" {name.upper()} " if index % 2 else name for index, name in enumerate(clicks["class"])]
     column = "Name" if kind.endswith("kml") else "Class"
-    labels = write_shapes(tmp_path / kind, clicks.buffer(radius) if "circles" in kind else clicks.geometry, to_crs=4326, **{column: names})
+    labels = write_shapes(
+        tmp_path / kind, clicks.buffer(radius) if "circles" in kind else clicks.geometry, to_crs=4326, **{column: names}
+    )
     model = geoweed.train(sim / "train.tif", labels, check=False)
     assert [entry.name for entry in model.classes] == list(CLASS_NAMES)
     assert miou(sim, model, tmp_path) > 72
@@ -48,7 +54,9 @@ def test_loose_labels_in_any_crs(sim, clicks, tmp_path, kind):
 @pytest.mark.parametrize("form", ["linear", "rbf", "soft"])
 def test_the_patch_method_learns_from_five_clicks_a_class(sim, clicks, tmp_path, form):
     clicks.groupby("class").head(5).to_file(tmp_path / "few.gpkg")
-    geoweed.train(sim / "train.tif", tmp_path / "few.gpkg", method="patch", form=form, check=False).save(tmp_path / "patch.gwm")
+    geoweed.train(sim / "train.tif", tmp_path / "few.gpkg", method="patch", form=form, check=False).save(
+        tmp_path / "patch.gwm"
+    )
     assert miou(sim, tmp_path / "patch.gwm", tmp_path) > 60
 
 
@@ -57,7 +65,7 @@ def test_the_patch_method_learns_from_five_clicks_a_class(sim, clicks, tmp_path,
     [
         "\ufeffLon;Lat;Class\r\n9,17512;52,00001;Crop \r\n\r\n;;\r\n9,17513;52,00002;weed\r\n",
         'Scouting, 12 May\n\nclass\tlatitude\tlongitude\t\n"crop"\t52.00001\t9.17512\t\nWEED\t52.00002\t9.17513\t',
-        "sep=,\nx, y, class, notes\n9.17512, 52.00001, crop, \"a, b\"\n9.17513, 52.00002, weed",
+        'sep=,\nx, y, class, notes\n9.17512, 52.00001, crop, "a, b"\n9.17513, 52.00002, weed',
     ],
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, text):
@@ -103,11 +111,25 @@ def test_a_protected_class_need_not_be_green(sim, tmp_path):
         rgb, codes = read(sim / f"{image}.tif"), read(sim / f"{labels}.tif")
         for top, left in ((100, 150), (600, 700)):
             part = np.s_[top : top + 200, left : left + 250]
-            rgb[(..., *part)], codes[part] = np.random.default_rng(0).normal((60, 70, 130), 4, (200, 250, 3)).transpose(2, 0, 1), 5
+            rgb[(..., *part)], codes[part] = (
+                np.random.default_rng(0).normal((60, 70, 130), 4, (200, 250, 3)).transpose(2, 0, 1),
+                5,
+            )
         write(tmp_path / f"{image}.tif", rgb, like=sim / f"{image}.tif")
         write(tmp_path / f"{labels}.tif", codes, like=sim / f"{image}.tif")
-    model = geoweed.train(tmp_path / "train.tif", tmp_path / "labels.tif", class_names=[*CLASS_NAMES, "pond"], roles={"Pond": "protect"}, check=False)
-    assert geoweed.evaluate(geoweed.map_to_folder(tmp_path / "field.tif", model, tmp_path / "out"), tmp_path / "truth.tif")["iou"]["pond"] > 95
+    model = geoweed.train(
+        tmp_path / "train.tif",
+        tmp_path / "labels.tif",
+        class_names=[*CLASS_NAMES, "pond"],
+        roles={"Pond": "protect"},
+        check=False,
+    )
+    assert (
+        geoweed.evaluate(
+            geoweed.map_to_folder(tmp_path / "field.tif", model, tmp_path / "out"), tmp_path / "truth.tif"
+        )["iou"]["pond"]
+        > 95
+    )
 
 
 def test_held_out_accuracy_foretells_a_new_field(sim, model, result):
@@ -126,14 +148,18 @@ def test_a_model_carries_over(sim, model, result, tmp_path, change):
         "float": rgb / np.float32(255),
         "coarser": rgb.reshape(3, 625, 2, 1125, 2).mean(axis=(2, 4)).astype(np.uint8),
     }[change]
-    other = geoweed.map_to_folder(write(tmp_path / "a.tif", values, like=sim / "field.tif", **options), model, tmp_path / "out")
+    other = geoweed.map_to_folder(
+        write(tmp_path / "a.tif", values, like=sim / "field.tif", **options), model, tmp_path / "out"
+    )
     before, after = (geoweed.evaluate(each, sim / "truth.tif")["miou"] for each in (result, other))
     assert after > before - (14 if change == "coarser" else 1) and other.summary["areas_m2"]["doubtful"] < 1
 
 
 def test_fallow(tmp_path):
     for name, weeds in (("bare", 0), ("weedy", 5)):
-        simulate_field(5, 4, 4, weeds_per_m2=weeds, row_angle_deg=None).write(tmp_path / f"{name}.tif", tmp_path / "truth.tif")
+        simulate_field(5, 4, 4, weeds_per_m2=weeds, row_angle_deg=None).write(
+            tmp_path / f"{name}.tif", tmp_path / "truth.tif"
+        )
         result = geoweed.map_to_folder(tmp_path / f"{name}.tif", None, tmp_path / name, fallow=True)
         assert result.summary["plants"]["weeds"] == pytest.approx(weeds * 20, rel=0.25)
     assert geoweed.evaluate(result, tmp_path / "truth.tif", CLASS_NAMES)["cell_recall"] > 90
@@ -182,7 +208,12 @@ def test_a_harmed_model_file_is_refused(sim, tmp_path, harm):
             if name.endswith("plants/landmarks.npy") and harm in ("pickle", "shape"):
                 np.save(buffer := io.BytesIO(), np.array([[{}]]) if harm == "pickle" else np.zeros((3, 3)))
                 content = buffer.getvalue()
-            target.writestr(name, json.dumps(json.loads(content) | {"version": 99}) if harm == "newer" and name == "model.json" else content)
+            target.writestr(
+                name,
+                json.dumps(json.loads(content) | {"version": 99})
+                if harm == "newer" and name == "model.json"
+                else content,
+            )
     if harm == "cut":
         (tmp_path / "bad.gwm").write_bytes((sim / "model.gwm").read_bytes()[:9000])
     with pytest.raises(GeoweedError, match="upgrade" if harm == "newer" else "damaged"):

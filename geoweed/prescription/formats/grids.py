@@ -30,7 +30,10 @@ class RateGrid:
     """(n, products) rates. The first is all zero."""
 
     def totals(self, plan: Plan) -> Totals:
-        cells = sum(np.bincount(rows.ravel(), minlength=len(self.mixes)) for rows in np.array_split(self.mix, len(self.mix) // 256 + 1))
+        cells = sum(
+            np.bincount(rows.ravel(), minlength=len(self.mixes))
+            for rows in np.array_split(self.mix, len(self.mix) // 256 + 1)
+        )
         return Totals.of(np.asarray(cells) * self.grid.pixel_size_m**2, self.mixes, plan.products)
 
 
@@ -46,7 +49,9 @@ def rate_grid(plan: Plan, in_degrees: bool, coarsening: int = 1) -> RateGrid:
     for column in sprayed.rates.T:
         rates = np.unique(np.append(0, column))
         mix *= len(rates)
-        mix += burn.touched(sprayed.polygons, np.searchsorted(rates, column), grid, plan.grid.crs, slack).clip(0, len(rates) - 1)
+        mix += burn.touched(sprayed.polygons, np.searchsorted(rates, column), grid, plan.grid.crs, slack).clip(
+            0, len(rates) - 1
+        )
         mixes = np.column_stack([mixes.repeat(len(rates), axis=0), np.tile(rates, len(mixes))])
         used = np.zeros(len(mixes), bool)
         used[0] = used[mix] = True
@@ -58,10 +63,10 @@ def rate_grid(plan: Plan, in_degrees: bool, coarsening: int = 1) -> RateGrid:
 def _north_up(plan: Plan, crs: str | None, coarsening: int) -> Grid:
     own, cell_m = plan.grid, plan.settings.cell_m
     x, y = own.xy(own.height // 2, own.width // 2)
-    near = np.array(vectors.reproject_xy(x + np.array([0, cell_m, 0]), y + np.array([0, 0, cell_m]), own.crs, crs))
+    near = np.array(vectors.reproject_xy((x + np.array([0, cell_m, 0]), y + np.array([0, 0, cell_m])), own.crs, crs))
     width, height = np.hypot(*(near[:, 1:] - near[:, :1]).T)
     transform = Affine.translation(*near[:, 0]) @ Affine.scale(width, -height)
-    corners = np.array(Grid(0, 0, transform, crs).row_column(*vectors.reproject_xy(*own.corners().T, own.crs, crs)))
+    corners = np.array(Grid(0, 0, transform, crs).row_column(*vectors.reproject_xy(own.corners().T, own.crs, crs)))
     straight = math.isclose(abs(np.ptp(corners[0]) - own.height) + abs(np.ptp(corners[1]) - own.width), 0, abs_tol=1)
     straight |= math.isclose(abs(np.ptp(corners[0]) - own.width) + abs(np.ptp(corners[1]) - own.height), 0, abs_tol=1)
     if coarsening > 1 or (straight and np.abs(corners - np.rint(corners)).max() < 1.5 * _SLACK):

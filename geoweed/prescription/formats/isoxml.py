@@ -86,13 +86,23 @@ def _steps(product: Product) -> float:
 def _zone(task: Element, code: int, rates: Array, products: tuple[Product, ...]) -> Element:
     zone = SubElement(task, "TZN", A=str(code))
     for number, (product, rate) in enumerate(zip(products, rates, strict=True), 1):
-        SubElement(zone, "PDV", A=_DDI[product.units.amount][0], B=str(round(rate * _steps(product))), C=f"PDT{number}", E=f"VPN{number}")
+        SubElement(
+            zone,
+            "PDV",
+            A=_DDI[product.units.amount][0],
+            B=str(round(rate * _steps(product))),
+            C=f"PDT{number}",
+            E=f"VPN{number}",
+        )
     return zone
 
 
 def _zones(task: Element, mixes: Array, products: tuple[Product, ...]) -> list[Element]:
     if _FIRST_ZONE + len(mixes) > _LAST_ZONE + 1:
-        raise GeoweedError(f"ISOXML has room for {_LAST_ZONE + 1 - _FIRST_ZONE} sets of rates, not {len(mixes)}: use --isoxml-kind grid2")
+        raise GeoweedError(
+            f"ISOXML has room for {_LAST_ZONE + 1 - _FIRST_ZONE} sets of rates, not {len(mixes)}: use "
+            "--isoxml-kind grid2"
+        )
     return [_zone(task, code, rates, products) for code, rates in enumerate(mixes, _FIRST_ZONE)]
 
 

@@ -37,18 +37,24 @@ def write_dji(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
     for coarsening in count(1):
         rates = rate_grid(plan, in_degrees=True, coarsening=coarsening)
         for path, product, column in zip(paths, plan.products, rates.mixes.T, strict=True):
-            _write(path, rates, column[:, None] * product.units.per_hectare, [(product.name, f"{product.units.amount}/ha")])
+            _write(
+                path, rates, column[:, None] * product.units.per_hectare, [(product.name, f"{product.units.amount}/ha")]
+            )
         if all(path.stat().st_size <= DJI_MAX_BYTES for path in paths):
             break
     t = rates.grid.transform
     for path in paths:
         # A world file gives the first pixel's centre.
-        lines = (np.format_float_positional(value, trim="0") for value in (t.a, 0, 0, t.e, t.c + t.a / 2, t.f + t.e / 2))
+        lines = (
+            np.format_float_positional(value, trim="0") for value in (t.a, 0, 0, t.e, t.c + t.a / 2, t.f + t.e / 2)
+        )
         path.with_suffix(".tfw").write_text("\n".join(lines) + "\n")
     return rates.totals(plan)
 
 
 def _write(path: Path, rates: RateGrid, table: Array, bands: Sequence[tuple[str, str]]) -> None:
-    with rasterio.open(path, "w", driver="GTiff", count=len(bands), dtype="float32", compress="lzw", **rates.grid.profile()) as dataset:
+    with rasterio.open(
+        path, "w", driver="GTiff", count=len(bands), dtype="float32", compress="lzw", **rates.grid.profile()
+    ) as dataset:
         dataset.descriptions, dataset.units = zip(*bands, strict=True)
         dataset.write(table.T.astype(np.float32)[:, rates.mix])

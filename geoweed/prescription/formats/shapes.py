@@ -24,14 +24,19 @@ def in_degrees(shapes: Array, crs: str | None) -> tuple[Array, Array]:
     moved = np.empty(len(shapes), object)
     for start in range(0, len(shapes), _BATCH):
         moved[start : start + _BATCH] = shapely.transform(
-            shapes[start : start + _BATCH], lambda xy: np.column_stack(vectors.reproject_xy(*xy.T, crs, vectors.WGS84)).round(DECIMALS)
+            shapes[start : start + _BATCH],
+            lambda xy: np.column_stack(vectors.reproject_xy(xy.T, crs, vectors.WGS84)).round(DECIMALS),
         )
     invalid = ~shapely.is_valid(moved)
-    moved[invalid] = shapely.set_precision(shapely.make_valid(moved[invalid], method="structure", keep_collapsed=False), 10.0**-DECIMALS)
+    moved[invalid] = shapely.set_precision(
+        shapely.make_valid(moved[invalid], method="structure", keep_collapsed=False), 10.0**-DECIMALS
+    )
     single = (shapely.get_type_id(moved) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(moved)
     parts, owner = shapely.get_parts(moved[~single], return_index=True)
     real = shapely.area(parts) > 0
-    return np.append(moved[single], parts[real]), np.append(np.flatnonzero(single), np.flatnonzero(~single)[owner[real]])
+    return np.append(moved[single], parts[real]), np.append(
+        np.flatnonzero(single), np.flatnonzero(~single)[owner[real]]
+    )
 
 
 def zones_in_degrees(zones: Zones, crs: str | None) -> Zones:
@@ -82,12 +87,24 @@ def within_limit(plan: Plan, zones: Zones, limit: int | None, holes: bool = True
         coarse, last = grid.coarsened(factor, factor), factor >= max(grid.window.shape)
         starts = [np.arange(0, side, factor) for side in grid.window.shape]
         highest = [np.maximum.reduceat(np.maximum.reduceat(level, starts[0], 0), starts[1], 1) for level in levels]
-        labels = np.ravel_multi_index([level.clip(0, len(table) - 1) for level, table in zip(highest, tables, strict=True)], [len(table) for table in tables])
+        labels = np.ravel_multi_index(
+            [level.clip(0, len(table) - 1) for level, table in zip(highest, tables, strict=True)],
+            [len(table) for table in tables],
+        )
         if last or _patch_count(labels) <= limit:
             used, labels = np.unique(labels, return_inverse=True)
-            rates = np.column_stack([table[index] for table, index in zip(tables, np.unravel_index(used, [len(table) for table in tables]), strict=True)])
+            rates = np.column_stack(
+                [
+                    table[index]
+                    for table, index in zip(
+                        tables, np.unravel_index(used, [len(table) for table in tables]), strict=True
+                    )
+                ]
+            )
             reasons = np.where(rates.any(axis=1), "weeds", "clean").astype(object)
-            merged = plan.field.zones_of(labels.reshape(coarse.window.shape), rates, reasons, coarse, max(coarse.window.shape))
+            merged = plan.field.zones_of(
+                labels.reshape(coarse.window.shape), rates, reasons, coarse, max(coarse.window.shape)
+            )
             merged = merged if holes or len(merged) > limit else without_holes(merged)
             if len(merged) <= limit:
                 return merged

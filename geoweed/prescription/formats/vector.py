@@ -22,7 +22,9 @@ def file_stems(plan: Plan) -> list[str]:
     """A short ASCII name for each product's file."""
 
     def plain(text: str, length: int) -> str:
-        return re.sub("[^A-Za-z0-9]+", "_", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode())[:length].strip("_")
+        return re.sub("[^A-Za-z0-9]+", "_", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode())[
+            :length
+        ].strip("_")
 
     field = f"rx_{plain(plan.field.name, 12) or 'field'}"
     if len(plan.products) == 1:
@@ -40,24 +42,41 @@ def write_shapefiles(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
         own = replace(plan, products=plan.products[index : index + 1])
         fitted = within_limit(own, replace(plan.zones, rates=plan.zones.rates[:, [index]]), limit, display.holes)
         zones = zones_in_degrees(fitted, plan.grid.crs)
-        vectors.write_layer(folder / f"{stem}.shp", stem, zones.polygons, {"rate": zones.rates[:, 0]}, vectors.WGS84, "Polygon")
+        vectors.write_layer(
+            folder / f"{stem}.shp", stem, zones.polygons, {"rate": zones.rates[:, 0]}, vectors.WGS84, "Polygon"
+        )
         totals.append(own.totals(fitted))
         sprayed.append(fitted.polygons[fitted.rates[:, 0] > 0])
     if display.advice:
         warn(display.advice)
-    hectares = plan.totals().sprayed_ha if limit is None else shapely.union_all(np.concatenate(sprayed)).area * plan.ground_scale / 1e4
+    hectares = (
+        plan.totals().sprayed_ha
+        if limit is None
+        else shapely.union_all(np.concatenate(sprayed)).area * plan.ground_scale / 1e4
+    )
     return Totals(hectares, tuple(total.products[0] for total in totals))
 
 
 def write_geojson(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
     fitted = within_limit(plan, plan.zones, settings.max_polygons)
     zones = zones_in_degrees(fitted, plan.grid.crs)
-    columns = {"rate": zones.rates.max(axis=1), **dict(zip(rate_columns(len(plan.products)), zones.rates.T, strict=True))}
-    units = "; ".join(f"{column}: {product.name} in {product.unit}" for column, product in zip(rate_columns(len(plan.products)), plan.products, strict=True))
+    columns = {
+        "rate": zones.rates.max(axis=1),
+        **dict(zip(rate_columns(len(plan.products)), zones.rates.T, strict=True)),
+    }
+    units = "; ".join(
+        f"{column}: {product.name} in {product.unit}"
+        for column, product in zip(rate_columns(len(plan.products)), plan.products, strict=True)
+    )
     vectors.write_layer(
-        out / "prescription.geojson", "zones", shapely.orient_polygons(zones.polygons), columns, vectors.WGS84, "Polygon",
+        out / "prescription.geojson",
+        "zones",
+        shapely.orient_polygons(zones.polygons),
+        columns,
+        vectors.WGS84,
+        "Polygon",
         layer_options={"COORDINATE_PRECISION": str(DECIMALS), "DESCRIPTION": units},
-    )  # fmt: skip
+    )
     return plan.totals(fitted)
 
 
@@ -70,8 +89,10 @@ def write_kml(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
         file.write(
             '<?xml version="1.0" encoding="UTF-8"?>\n<kml xmlns="http://www.opengis.net/kml/2.2"><Document>\n'
             f"<name>{escape(designator(plan.field.name, 'Prescription'))}</name>\n"
-            '<Style id="on"><LineStyle><width>0</width></LineStyle><PolyStyle><color>994b19e6</color></PolyStyle></Style>\n'
-            '<Style id="off"><LineStyle><width>0</width></LineStyle><PolyStyle><color>22ffffff</color></PolyStyle></Style>\n'
+            '<Style id="on"><LineStyle><width>0</width></LineStyle><PolyStyle><color>994b19e6</color></PolyStyle>'
+            "</Style>\n"
+            '<Style id="off"><LineStyle><width>0</width></LineStyle><PolyStyle><color>22ffffff</color>'
+            "</PolyStyle></Style>\n"
             f'<Schema name="zones" id="zones">{fields}</Schema>\n'
         )
         for polygon, rates in zip(shapely.orient_polygons(zones.polygons), zones.rates.tolist(), strict=True):
@@ -85,7 +106,8 @@ def write_kml(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
             )
             file.write(
                 f"<Placemark><name>{title}</name><styleUrl>#{'on' if max(rates) else 'off'}</styleUrl><ExtendedData>"
-                f'<SchemaData schemaUrl="#zones">{data}</SchemaData></ExtendedData><Polygon>{rings}</Polygon></Placemark>\n'
+                f'<SchemaData schemaUrl="#zones">{data}</SchemaData></ExtendedData><Polygon>{rings}</Polygon>'
+                "</Placemark>\n"
             )
         file.write("</Document></kml>\n")
     return plan.totals(fitted)
