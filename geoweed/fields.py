@@ -33,34 +33,44 @@ class Outline:
 
 
 def read_boundary(location: storage.Location, field: str | None = None) -> Outline:
-    """One field. Shapes with the same name, or with none, are its parts."""
-    shapes, names, crs = _areas(location)
+    """One field, or `all` together. Shapes with the same name, or with none, are its parts."""
+    shapes, names, crs = _areas(location, field)
     file, fields = storage.redact(location), list(dict.fromkeys(names))
     if field is not None:
         chosen = np.array([tidy(name) == tidy(field) for name in names])
-        if not chosen.any() and fields != [""]:
+        if not chosen.any() and tidy(field) != "all" and (fields != [""] or len(shapes) > 1):
             raise GeoweedError(f"{file} has no field named {field!r}. It has {_listed(fields)}")
         shapes, fields = shapes[chosen] if chosen.any() else shapes, [field]
     if len(fields) > 1:
-        raise GeoweedError(f"{file} has several fields ({_listed(fields)}): choose one with --field NAME")
+        raise GeoweedError(
+            f"{file} has several fields ({_listed(fields)}): choose one with --field NAME, or join them with "
+            "--field all"
+        )
     return Outline(shapely.union_all(shapes), crs, fields[0])
 
 
 def read_exclusion(location: storage.Location) -> Outline:
-    """Every shape in the file. Lines and points, such as a ditch or a well, count once they have a setback."""
+    """Every shape in the file. Open lines and points, such as a ditch or a well, count once they have a setback."""
     shapes, _, crs = _features(location, lines=False)
-    return Outline(shapely.union_all(shapes), crs)
+    return Outline(shapely.union_all([*shapes, *_enclosed(shapes[shapely.get_dimensions(shapes) == 1])]), crs)
+
+
+def _enclosed(lines: Array) -> Array:
+    """An edge that was driven or drawn as a closed line means the ground inside it."""
+    return np.array([shapely.build_area(shapely.node(line)) for line in lines], object)
 
 
 def read_line(location: storage.Location, field: str | None = None) -> Outline:
     """The first straight guidance line in a file, or the first of the named field."""
-    shapes, names, crs = _features(location, lines=True)
+    shapes, names, crs = _features(location, lines=True, field=field)
     lines = [
         (shape, tidy(name)) for shape, name in zip(shapes, names, strict=True) if shapely.get_dimensions(shape) == 1
     ]
-    lines = [line for line in lines if field and line[1] == tidy(field)] or lines
+    # In a task set each line belongs to a field. Elsewhere its name may be its own.
+    others = [] if field and taskset.find(location) else lines
+    lines = [line for line in lines if field and line[1] == tidy(field)] or others
     if not lines:
-        raise GeoweedError(f"{storage.redact(location)} has no AB line")
+        raise GeoweedError(f"{storage.redact(location)} has no AB line" + (f" for {field!r}" if field else ""))
     if len({name for _, name in lines}) > 1:
         raise GeoweedError(
             f"{storage.redact(location)} has lines for {_listed([name for _, name in lines])}: choose with --field NAME"
@@ -68,11 +78,10 @@ def read_line(location: storage.Location, field: str | None = None) -> Outline:
     return Outline(shapely.LineString(shapely.get_coordinates(lines[0][0])[[0, -1]]), crs)
 
 
-def _areas(location: storage.Location) -> tuple[Array, Array, str | None]:
-    shapes, names, crs = _features(location, lines=False)
-    # A boundary that was driven or drawn as a closed line means the ground inside it.
+def _areas(location: storage.Location, field: str | None) -> tuple[Array, Array, str | None]:
+    shapes, names, crs = _features(location, lines=False, field=field)
     if not (shapely.get_dimensions(shapes) == 2).any():
-        shapes = np.array([shapely.build_area(shapely.node(shape)) for shape in shapes])
+        shapes = _enclosed(shapes)
     is_area = shapely.area(shapes) > 0
     if not is_area.any():
         raise GeoweedError(f"{storage.redact(location)} has no polygon to use as a boundary")
@@ -83,7 +92,7 @@ def _areas(location: storage.Location) -> tuple[Array, Array, str | None]:
     )
 
 
-def _features(location: storage.Location, lines: bool) -> tuple[Array, Array, str | None]:
+def _features(location: storage.Location, lines: bool, field: str | None = None) -> tuple[Array, Array, str | None]:
     crs: str | None = vectors.WGS84
     if task_file := taskset.find(location):
         features = taskset.guidance_lines(task_file) if lines else taskset.boundaries(task_file)
@@ -94,7 +103,7 @@ def _features(location: storage.Location, lines: bool) -> tuple[Array, Array, st
             feature
             for layer in layers
             for feature in zip(
-                vectors.reproject(layer.shapes, layer.crs, crs), _names(layer, len(layers) > 1), strict=True
+                vectors.reproject(layer.shapes, layer.crs, crs), _names(layer, len(layers) > 1, field), strict=True
             )
             if feature[0] is not None and not feature[0].is_empty
         ]
@@ -104,9 +113,10 @@ def _features(location: storage.Location, lines: bool) -> tuple[Array, Array, st
     return vectors.repaired(shapes), names, crs
 
 
-def _names(layer: vectors.Layer, among_others: bool) -> list[str]:
+def _names(layer: vectors.Layer, among_others: bool, wanted: str | None) -> list[str]:
     texts = [key for key, column in layer.columns.items() if column.dtype == object and "name" in key]
-    for key in (*_NAME_COLUMNS[:-1], *texts, _NAME_COLUMNS[-1]):
+    holding = [key for key, column in layer.columns.items() if wanted and tidy(wanted) in map(tidy, column)]
+    for key in (*holding, *_NAME_COLUMNS[:-1], *texts, _NAME_COLUMNS[-1]):
         names = ["" if value is None or value != value else str(value).strip() for value in layer.columns.get(key, [])]
         if any(names):
             return names

@@ -5,7 +5,7 @@ A hidden list keeps the checksum of each file that geoweed wrote. Only a file th
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -54,13 +54,13 @@ class Delivery:
         pending = (storage.info(f"{location}-wal") or {}).get("size", 0)
         return bool(known) and not pending and hashlib.sha256(storage.read(location)).hexdigest() in known
 
-    def send(self, replaces_all: bool) -> None:
-        """Old files of the same groups, or of all, are removed: a stale machine file must not outlive its plan."""
+    def send(self, replaces: Sequence[str]) -> None:
+        """Old files of the same groups, or of the kinds in `replaces`, are removed: they would mislead."""
         groups = set(self._groups.values())
         stale = [
             name
             for name, entry in self._before.items()
-            if name not in self._groups and (replaces_all or entry["group"] in groups)
+            if name not in self._groups and (entry["group"] in groups or entry["group"].split()[0] in replaces)
         ]
         shared = [prefix for prefix in _SOLE_USE if any(name.lower().startswith(prefix) for name in self._groups)]
         neighbours = (
@@ -100,9 +100,9 @@ def _sha256(path: Path) -> str:
 
 
 @contextmanager
-def delivery(out: storage.Location, overwrite: bool, replaces_all: bool = False) -> Iterator[Delivery]:
+def delivery(out: storage.Location, overwrite: bool, replaces: Sequence[str] = ()) -> Iterator[Delivery]:
     with storage.scratch() as folder:
         files = Delivery(out, folder, overwrite)
         with storage.explained("write", folder):
             yield files
-        files.send(replaces_all)
+        files.send(replaces)

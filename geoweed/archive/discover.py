@@ -16,7 +16,7 @@ from geoweed.products.publish import SUMMARY
 from geoweed.tables import read_table
 
 _MOSAICS = (".tif", ".tiff", ".vrt", ".jp2")
-_ELEVATION = re.compile(r"(^|[^a-z])(dsm|dtm|dem|chm|elevation|heights?)([^a-z]|$)")
+_ELEVATION = re.compile(r"(^|[^a-z])(dsm|dtm|dem|chm|elevation)[^a-z]*\.\w+$")
 _SIDECARS = (".tfw", ".prj", ".ovr", ".xml", ".msk", ".wld")
 _IMAGE_COLUMNS = ("image", "path", "file", "flight", "url", "mosaic", "orthomosaic", "filename", "file_name")
 

@@ -15,7 +15,7 @@ from geoweed.imagery.sources import open_source
 from geoweed.mapping.flow import map_flow
 from geoweed.mapping.job import fingerprint_of
 from geoweed.outputs import is_written
-from geoweed.prescription.prescribe import REPORT_NAME, fulfil
+from geoweed.prescription.prescribe import REPORT_NAME, fulfil, withdraw
 from geoweed.products import publish
 from geoweed.products.result import Result
 from geoweed.report.html import fill
@@ -131,6 +131,8 @@ def _complete(flight: Flight, summary: dict[str, Any], was_finished: bool) -> Fl
     catalog.write_item(result, flight, None)
     is_due = _is_due(flight, summary["fingerprint"])
     if is_due and flight.order:
+        if not was_finished:
+            withdraw(result.file(PRESCRIPTION_FOLDER))
         # Only geoweed's own unedited files give way, and they follow from the workflow alone.
         notes += fulfil(flight.order, result, result.file(PRESCRIPTION_FOLDER), overwrite=True).notes
     elif is_due:

@@ -67,7 +67,7 @@ _PRESCRIPTION: dict[str, Reader] = {
     "exclude": lambda value: [item.path() for item in value.items()],
     "format": Value.words,
     "non_selective": Value.flag,
-    "products": lambda value: [_product(item) for item in value.items()],
+    "products": Value.items,
 }
 _KEYWORD = {re.sub("_(m|deg)$", "", part.name): part.name for part in fields(SpraySettings)}
 
@@ -174,8 +174,8 @@ def _steps(value: Value) -> Any:
         return parse_steps(",".join(value.words()))
 
 
-def _product(value: Value) -> Product:
-    given = value.mapping(_PRODUCT)
+def _product(value: Value, outer: dict[str, Value]) -> Product:
+    given = {key: outer[key] for key in ("unit", "low_volume") if key in outer} | value.mapping(_PRODUCT)
     with _blamed(value, given):
         return Product(**{key: _PRODUCT[key](part) for key, part in given.items()})
 
@@ -190,9 +190,8 @@ class _Builder:
 
     def flight(self, found: Found, folder: str) -> Flight:
         ways = {"model", "rows", "fallow"}
-        given = {
-            name: value for name, value in self._shared.items() if name not in ways or not ways & set(found.own)
-        } | found.own
+        has_own_way = any(_FLIGHT[way](found.own[way]) for way in ways & set(found.own))
+        given = {name: value for name, value in self._shared.items() if name not in ways or not has_own_way} | found.own
         values = {name: _FLIGHT[name](value) for name, value in given.items()}
 
         def read(name: str, reader: Callable[..., Any], *arguments: Any) -> Any:
@@ -236,6 +235,7 @@ class _Builder:
             return None
         given = {key: value for section in sections for key, value in section.mapping(_PRESCRIPTION).items()}
         options = {_KEYWORD.get(key, key): _PRESCRIPTION[key](value) for key, value in given.items()}
+        options["products"] = [_product(item, given) for item in options.get("products", [])]
         with _blamed(sections[-1], given):
             if (same := repr((options, field))) not in self._orders:
                 self._orders[same] = Order.of(field=field, **options)

@@ -94,14 +94,14 @@ def _add_formats(parser: Any, required: bool) -> None:
     files.add_argument("--farm", help="its name in an ISOXML task")
 
 
-def _product(words: list[str], unit: str | None) -> Any:
+def _product(words: list[str], outer: dict[str, Any]) -> Any:
     from geoweed.prescription.products import parse_steps
 
     readers: dict[str, Any] = dict.fromkeys(("rate", "dose", "price"), float) | dict.fromkeys(
         ("name", "unit", "species", "by"), str
     )
     readers |= {"threshold": share, "steps": parse_steps, "low_volume": lambda text: text.lower() in ("yes", "true")}
-    given: dict[str, Any] = {"unit": unit} if unit else {}
+    given: dict[str, Any] = {key: outer[key] for key in ("unit", "low_volume") if key in outer}
     for word in words:
         key, _, value = word.partition("=")
         try:
@@ -118,7 +118,7 @@ def _prescribe(products: Any = (), steps: str | None = None, **given: Any) -> No
     from geoweed.prescription.products import parse_steps
     from geoweed.storage import redact
 
-    listed = [_product(words, given.get("unit")) for words in products]
+    listed = [_product(words, given) for words in products]
     written = geoweed.prescribe(products=listed, steps=steps and parse_steps(steps), **given)
     outcome = written.outcome
     print(

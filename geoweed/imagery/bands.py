@@ -18,6 +18,8 @@ _ALIASES = {
 
 def known_name(text: str | None) -> str | None:
     """The band that text such as `Red edge`, `NIR (842 nm)` or `Band 3: Red` names, if any."""
+    if re.fullmatch(r"[a-z]\W?\d\d?", (text or "").lower()):
+        return None  # b1 is a number, not blue.
     return _ALIASES.get(re.sub(r"band|\d+\s*(nm)?|[^a-z]", "", (text or "").lower()))
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 
 from geoweed import __version__, storage
@@ -50,6 +51,7 @@ class Request:
             mosaic.source.version(),
             mosaic.names,
             list(mosaic.grid.transform),
+            mosaic.grid.crs and pyproj.CRS(mosaic.grid.crs).to_string(),
             mosaic.boundary and shapely.to_wkt(mosaic.boundary, rounding_precision=3),
             self.model if isinstance(self.model, str) else self.model.hash,
             self.species and self.species.hash,

@@ -19,7 +19,7 @@ CANDIDATE = 0.1
 ALIGN_PX = 64
 """Every grid inside a method divides this, and every window starts on a multiple of it."""
 
-_FAVOUR = {"soil": 1.0, "crop": 1.15, "weed": 1.8, "protect": 1.8}
+_FAVOUR = {"soil": 1.0, "crop": 1.15, "weed": 2.6, "protect": 2.6}
 """Taking the likeliest class under-maps rare ones, and a missed weed costs more than a false one."""
 
 
@@ -72,7 +72,7 @@ def decide(probability: Array, classes: Sequence[ClassInfo], at: Array, out: Pre
     role = np.array([ROLES.index(entry.role) for entry in classes])
     favour = np.array([_FAVOUR[name] for name in ROLES], np.float32)
     code = np.array([entry.code for entry in classes])
-    _decide(probability, role, favour, code, at, *(plane.reshape(-1) for plane in out.planes[:3]))
+    _decide(probability, role, favour, code, CANDIDATE * CERTAIN, at, *(plane.reshape(-1) for plane in out.planes[:3]))
 
 
 _WEED, _LANES = ROLES.index("weed"), 512
@@ -80,7 +80,15 @@ _WEED, _LANES = ROLES.index("weed"), 512
 
 @kernel
 def _decide(
-    probability: Array, role: Array, favour: Array, code: Array, at: Array, codes: Array, levels: Array, weeds: Array
+    probability: Array,
+    role: Array,
+    favour: Array,
+    code: Array,
+    candidate: float,
+    at: Array,
+    codes: Array,
+    levels: Array,
+    weeds: Array,
 ) -> None:
     """Class by class over many pixels, with no branch that depends on a pixel."""
     sums, picks = np.empty((4, _LANES), np.float32), np.zeros((3, _LANES), np.int32)
@@ -104,4 +112,4 @@ def _decide(
                 sums[:2] = 0
         for i in range(count):
             place, level = np.uint64(at[start + i]), np.int32(weed_total[i] * np.float32(CERTAIN) + np.float32(0.5))
-            codes[place], levels[place], weeds[place] = best[i], level, weed[i] * (level >= CANDIDATE * CERTAIN)
+            codes[place], levels[place], weeds[place] = best[i], level, weed[i] * (level >= candidate)

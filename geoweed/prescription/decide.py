@@ -1,6 +1,7 @@
 """Deciding where to spray, and how much."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from geoweed.classes import with_role
 from geoweed.errors import GeoweedError
 from geoweed.imagery import burn
 from geoweed.jit import Array
-from geoweed.prescription.ground import Ground, grown
+from geoweed.prescription.ground import Ground, cell_polygons, grown
 from geoweed.prescription.plan import Plan
 from geoweed.prescription.products import Product, species_of_products
 from geoweed.prescription.settings import SpraySettings
@@ -56,9 +57,15 @@ def make_plan(result: Result, ground: Ground, products: Sequence[Product], setti
     reasons = np.where(np.arange(len(mixes)) % 2, "unknown", np.where(mixes.any(axis=1), "weeds", "clean")).astype(
         object
     )
-    zones = ground.field.zones_of(labels, mixes.astype(float), reasons, ground.grid)
+    field = ground.field
+    if settings.non_selective:
+        # There may be crop on unknown ground, so no later merging or editing may spray it.
+        barred = cell_polygons(unknown, ground.grid)
+        kinds = np.append(field.exclusion_kinds, ["unknown"] * len(barred))
+        field = replace(field, exclusions=np.append(field.exclusions, barred), exclusion_kinds=kinds)
+    zones = field.zones_of(labels, mixes.astype(float), reasons, ground.grid)
     kept = tuple(product for product, _ in applied)
-    return Plan(zones, ground.field, kept, settings, ground.grid, ground.unknown_share, result.summary["fingerprint"])
+    return Plan(zones, field, kept, settings, ground.grid, ground.unknown_share, result.summary["fingerprint"])
 
 
 def _rates(weeds: Weeds, product: Product, species: Sequence[str], sensitivity: float) -> Array:

@@ -10,7 +10,7 @@ import shapely
 from scipy import ndimage
 
 from geoweed import vectors
-from geoweed.errors import GeoweedError, warn
+from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
 from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
@@ -21,6 +21,8 @@ from geoweed.prescription.settings import SpraySettings
 from geoweed.prescription.weeds import Weeds
 from geoweed.products.cells import JUDGED_FROM
 from geoweed.products.result import Result
+
+_SAME_FARM_M = 50_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Ground:
             ndimage.minimum_filter(inside, side, mode="constant") | (ndimage.maximum_filter(seen, 3) == 0)
         )
         unknown = unseen & ndimage.maximum_filter(unknown, side)
-        return cls(field, grid, inside, allowed, unknown, Weeds.of(result, grid, settings, inside))
+        return cls(field, grid, inside, allowed, unknown, Weeds.of(result, grid, settings, inside, inside & ~unseen))
 
 
 def lay_out(
@@ -81,7 +83,7 @@ def lay_out(
     if boundary is None:
         edge = _footprint(result, grid, settings) & edge
 
-    barred = [("excluded", _set_back(outline.to(crs), settings.setback_m, edge)) for outline in exclusions]
+    barred = [("excluded", _set_back(outline, crs, settings.setback_m, edge)) for outline in exclusions]
     if settings.setback_m:
         barred.append(("setback", holes_of(edge).buffer(settings.setback_m * 1.005)))
     if settings.boundary_setback_m:
@@ -101,16 +103,16 @@ def lay_out(
     ), grid
 
 
-def _set_back(shape: Any, setback_m: float, edge: Any) -> Any:
+def _set_back(outline: Outline, crs: str | None, setback_m: float, edge: Any) -> Any:
+    shape = outline.to(crs)
     if not setback_m and (shapely.get_dimensions(shapely.get_parts(shape)) < 2).any():
         raise GeoweedError(
             "an exclusion has lines or points, which cover no ground: give them a width with --setback METRES"
         )
     near = shape & edge.envelope.buffer(setback_m + 100)
-    if near.is_empty:
-        warn(
-            "an exclusion lies nowhere near the field, and excludes nothing: check that it is the right file, "
-            "and its CRS"
+    if near.is_empty and not (outline.crs and shape.distance(edge) < _SAME_FARM_M):
+        raise GeoweedError(
+            "an exclusion lies nowhere near the field: check that it is the right file, and that it has the right CRS"
         )
     # The corners of a buffer are chords, which fall a little short of the distance.
     return near.buffer(setback_m * 1.005) if setback_m else near
@@ -131,7 +133,10 @@ def _cells_with(result: Result, layer: str, grid: Grid, settings: SpraySettings)
     """Polygons round every cell that may hold any of a class, given the position error."""
     present = (result.read_cells(layer) > 0).view(np.uint8)
     cells = frame.regridded(present, result.cell_grid, grid, "max", 0, tuple(settings.shift_m))
-    cells = grown(cells, settings.error_m, settings.cell_m)
+    return cell_polygons(grown(cells, settings.error_m, settings.cell_m), grid)
+
+
+def cell_polygons(cells: Array, grid: Grid) -> Array:
     return np.concatenate([burn.outlines(cells, grid, block, cells)[0] for block in grid.window.tiles(BLOCK_CELLS)])
 
 

@@ -146,12 +146,8 @@ def _zones(layer: vectors.Layer, products: Sequence[Product], grid: Grid, name: 
         refuse(np.isnan(own), f"has no {column}: fill it in, with 0 for no spray")
         refuse((own < 0) | (own > most), f"has a {column} outside 0 to {most:.0f} {product.unit}")
     refuse(
-        (layer.columns["rate"].astype(float) == 0) & rates.any(axis=1),
-        f"has a rate of 0, but not in {' and '.join(columns)}: make them agree",
-    )
-    refuse(
-        (layer.columns["rate"].astype(float) > 0) & ~rates.any(axis=1),
-        f"has a rate, but none in {' or '.join(columns)}: say which product",
+        layer.columns["rate"].astype(float) != rates.max(axis=1),
+        f"has a rate that is not the highest of {' and '.join(columns)}: set each product's column, and rate to match",
     )
     return Zones(_shapes(layer, grid), rates, layer.columns.get("reason", np.full(len(rates), None)))
 

@@ -199,19 +199,23 @@ class Plan:
         return float(self.field.boundary.area) * self.ground_scale / 1e4
 
 
+class UnfitForMachinesError(GeoweedError):
+    """The prescription is good enough to look at, but not to spray by."""
+
+
 def check_fit_for_machines(has_boundary: bool, settings: SpraySettings, unknown_share: float = 0) -> None:
     if not has_boundary:
-        raise GeoweedError(
+        raise UnfitForMachinesError(
             "machine files need a field boundary, as a mosaic's edge takes in hedges and the neighbour's field: "
             "prescribe with --boundary FILE. No machine file was written"
         )
     if settings.assumes_rtk:
-        raise GeoweedError(
+        raise UnfitForMachinesError(
             "machine files need to know how far off the mosaic may be: prescribe with --position-error rtk, "
             "--position-error METRES (often 2 to 5 without RTK) or --buffer METRES. No machine file was written"
         )
     if unknown_share > MOST_UNKNOWN and settings.unknown is None and not settings.non_selective:
-        raise GeoweedError(
+        raise UnfitForMachinesError(
             f"{unknown_share:.0%} of the field was not imaged or could not be judged: prescribe with --unknown spray "
             "or --unknown skip. No machine file was written"
         )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,9 +14,9 @@ from geoweed.prescription.decide import check_products, make_plan
 from geoweed.prescription.export import Export, write_exports
 from geoweed.prescription.ground import Ground, lay_out
 from geoweed.prescription.package import FILE_NAME, write_package
-from geoweed.prescription.plan import Totals, check_fit_for_machines
-from geoweed.prescription.products import Product
-from geoweed.prescription.settings import MACHINE_FORMATS, ExportSettings, SpraySettings, exports_of
+from geoweed.prescription.plan import Totals, UnfitForMachinesError, check_fit_for_machines
+from geoweed.prescription.products import Product, find_unit
+from geoweed.prescription.settings import FORMATS, MACHINE_FORMATS, ExportSettings, SpraySettings, exports_of
 from geoweed.products.result import Result, open_result
 from geoweed.report.page import Outcome, outcome_of, render
 
@@ -55,6 +56,8 @@ class Order:
         if ab_line is not None and "heading_deg" in spray:
             raise GeoweedError("give a heading or an AB line, not both")
         main = [Product(**product)] if not products or set(product) - {"unit", "low_volume"} else []
+        if not main and "unit" in product and {own.units for own in products} != {find_unit(product["unit"])}:
+            raise GeoweedError(f"the unit {product['unit']} has no rate of its own: give each product its unit")
         return cls(
             (*main, *products),
             SpraySettings(**spray),
@@ -106,20 +109,31 @@ def prescribe(
     return written
 
 
+def withdraw(out: str) -> None:
+    """Remove an unedited prescription whose map has been replaced."""
+    with suppress(GeoweedError), delivery(out, overwrite=True, replaces=(*FORMATS, "prescription")):
+        pass
+
+
 def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool) -> Prescription:
     check_products(result, order.products)
-    order.check(has_boundary=result.boundary is not None)
-    with delivery(out, overwrite, replaces_all=True) as files:
+    refusal = None
+    with delivery(out, overwrite, replaces=FORMATS) as files:
         files.check(FILE_NAME)
         ground = Ground.of(
             result, *lay_out(result, order.settings, order.boundary, order.exclusions, order.line), order.settings
         )
         plan = make_plan(result, ground, order.products, order.settings)
-        exports = write_exports(plan, order.exports, files)
+        try:
+            exports = write_exports(plan, order.exports, files)
+        except UnfitForMachinesError as error:
+            exports, refusal = [], error
         write_package(plan, files.folder / FILE_NAME)
         outcome = outcome_of(plan, ground)
         (files.folder / REPORT_NAME).write_text(render(result, ground, plan, outcome, exports), encoding="utf-8")
         files.claim("prescription")
+    if refusal:
+        raise GeoweedError(f"{refusal}, only {FILE_NAME} and its report: add --overwrite when you run it again")
     notes = (*plan.notes, *outcome.notes(plan))
     return Prescription(
         f"{files.out}/{FILE_NAME}", f"{files.out}/{REPORT_NAME}", plan.totals(), outcome, tuple(exports), notes

@@ -14,6 +14,7 @@ from geoweed.products.cells import WEEDY_M2
 from geoweed.products.plants import BOX_COLUMNS
 from geoweed.products.result import Result
 
+_ALWAYS_M2 = 0.01
 _NEIGHBOURHOOD_M = 1.25
 """Cover and density are judged over a square of this side. In one nozzle's cell, any weed is 16 plants/m²."""
 
@@ -23,6 +24,8 @@ class Weeds:
     """Every candidate plant on ground that could be sprayed."""
 
     grid: Grid
+    judged: Array
+    """The cells of the field in which weeds could be seen."""
     cell: tuple[Array, Array]
     """The row and column under each."""
     spots: Array
@@ -34,7 +37,7 @@ class Weeds:
     is_patch: Array
 
     @classmethod
-    def of(cls, result: Result, grid: Grid, settings: SpraySettings, inside: Array) -> "Weeds":
+    def of(cls, result: Result, grid: Grid, settings: SpraySettings, inside: Array, judged: Array) -> "Weeds":
         table = result.read_plants(["species", "probability", "doubtful", "patch", "area_m2", "x", "y", *BOX_COLUMNS])
 
         def placed(x: Array, y: Array) -> tuple[Array, Array]:
@@ -62,7 +65,7 @@ class Weeds:
             ~table["doubtful"].astype(bool),
             table["patch"].astype(bool),
         )
-        return cls(grid, (cell[0][kept], cell[1][kept]), *(column[kept] for column in values))
+        return cls(grid, judged, (cell[0][kept], cell[1][kept]), *(column[kept] for column in values))
 
     @property
     def expected(self) -> Array:
@@ -70,13 +73,17 @@ class Weeds:
         return np.asarray(self.probability * np.minimum(self.area_m2 / WEEDY_M2, 1))
 
     def surest(self, share: float) -> Array:
-        """The plants that make up this share of the expected weeds, the likeliest first."""
-        if not len(self.probability):
-            return np.zeros(0, bool)
-        order = np.argsort(-self.probability)
-        running = np.cumsum(self.expected[order])
-        last = min(np.searchsorted(running, share * running[-1]), len(order) - 1)
-        return np.asarray(self.probability >= self.probability[order[last]])
+        """The plants that make up this share of each species' expected weeds, the likeliest first."""
+        # A large plant that may well be a weed is worth its one spot, however many sure seedlings there are.
+        chosen = self.probability * self.area_m2 >= _ALWAYS_M2 if share >= 0.5 else np.zeros(len(self.species), bool)
+        for name in set(self.species):
+            own = self.species == name
+            probability, expected = self.probability[own], self.expected[own]
+            order = np.argsort(-probability)
+            running = np.cumsum(expected[order])
+            last = min(int(np.searchsorted(running, share * running[-1])), len(order) - 1)
+            chosen[own] |= probability >= probability[order[last]]
+        return chosen
 
     def pressure(self, chosen: Array, by: str) -> Array:
         """The cover or the plants/m² of the chosen plants, round each plant."""
@@ -89,7 +96,10 @@ class Weeds:
         sums = np.zeros(self.grid.window.shape, np.float32)
         np.add.at(sums, self.cell, amount)
         side = int(_NEIGHBOURHOOD_M / self.grid.pixel_size_m + 0.01) // 2 * 2 + 1
-        return np.asarray(ndimage.uniform_filter(sums, side, mode="mirror")[self.cell] / self.grid.pixel_size_m**2)
+        near, seen = (
+            ndimage.uniform_filter(plane, side, np.float32, "constant")[self.cell] for plane in (sums, self.judged)
+        )
+        return np.asarray(near / np.maximum(seen, 1 / side**2) / self.grid.pixel_size_m**2)
 
     def covered_share(self, sprayed: Array, counted: Array) -> float:
         total = self.expected[counted].sum()

@@ -25,14 +25,14 @@ COPIES = (Copy(1.25, weedier=True), Copy(0.8), Copy(1.5, weedier=True), Copy(1.0
 _BUDGET_PX = 60e6
 _LIGHT_PX = 192
 """Light changes over this distance. One change for a whole scene would tell the SVM which scene it is in."""
-CAST, CONTRAST, GAIN = 6, 0.1, 0.12
+_CAST, _CONTRAST, _GAIN = 6, 0.2, 0.12
 _CUTTING_PX, _MOST_CUTTINGS = 96, 400
-AMOUNT, NEAR, SEED, SCATTER = 1.0, 0.5, 0, 12
+_BESIDE_CROP, _CROP_SCATTER_PX, _SCATTER_PX = 0.5, 12, 64
 
 
 def altered_copies(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Iterator[Scene]:
     """From scenes of colours. Few labels get every copy. Many have variety of their own, and take them in turn."""
-    rng = np.random.default_rng(SEED)
+    rng = np.random.default_rng(0)
     is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
     cuttings = [
         cutting for scene in scenes for cutting in _cuttings(scene, is_weed, _MOST_CUTTINGS // len(scenes) + 1, rng)
@@ -69,10 +69,12 @@ def _weedier(scene: Scene, cuttings: Sequence[_Cutting], is_weed: Array, rng: np
     plants = np.argwhere(scene.labels[::2, ::2] > 1) * 2
     crops = plants[~is_weed[scene.labels[tuple(plants.T)]]]
     bare = scene.valid & ((scene.labels == 1) | ((scene.labels == 0) & (scene.planes[GREEN] < SOIL_GREEN + 20)))
-    wanted = AMOUNT * 4 * len(plants) if cuttings else 0
+    wanted = 4 * len(plants) if cuttings else 0
     while wanted > 0:
         cutting = cuttings[int(rng.integers(len(cuttings)))]
-        beside, scatter = (crops, SCATTER) if len(crops) and rng.random() < NEAR else (plants, 64)
+        beside, scatter = (
+            (crops, _CROP_SCATTER_PX) if len(crops) and rng.random() < _BESIDE_CROP else (plants, _SCATTER_PX)
+        )
         centre = beside[rng.integers(len(beside))] + rng.normal(0, scatter, 2).astype(int)
         at = tuple(((cutting.offsets[:, rng.permutation(2)] * rng.choice([-1, 1], 2) + centre) % labels.shape).T)
         free = bare[at] & ((cutting.labels > 1) | (labels[at] <= 1))
@@ -103,7 +105,7 @@ def _relit(scene: Scene, rng: np.random.Generator) -> Scene:
     for index, plane in enumerate(scene.planes):
         draws = rng.normal(128, 40, (2, *coarse.shape)).clip(0, 255).astype(np.uint8)
         gain, cast = (Scale(8 / _LIGHT_PX, 8 / _LIGHT_PX).smoothly(draws, coarse, fine) - np.float32(128)) / 40
-        spread, offset, pivot = {GREEN: (CONTRAST, CAST, SOIL_GREEN), BRIGHT: (GAIN, 0, 0)}.get(index, (0, CAST, 0))
+        spread, offset, pivot = {GREEN: (_CONTRAST, _CAST, SOIL_GREEN), BRIGHT: (_GAIN, 0, 0)}.get(index, (0, _CAST, 0))
         _relight(plane, 1 + spread * gain, offset * cast - pivot * spread * gain)
     return scene
 

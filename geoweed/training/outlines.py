@@ -21,10 +21,11 @@ from geoweed.jit import Array
 
 REACH_PX = 96
 """How far from a click its plant may reach."""
-_AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 8, 5
+_AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 12, 5
 _FAINT, _EDGE, _LEAF = 0.22, 0.38, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
+_LOOSE = 0.38
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
 _BLUR = (1, 1)
 _EIGHT = np.ones((3, 3), bool)
@@ -77,9 +78,10 @@ def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[
     if peak - soil < 12:
         return inside, np.zeros_like(inside)
     level = (green - soil) / (peak - soil)
-    faint, leaves = level > _FAINT, level > _EDGE
+    leaves = level > _EDGE
     if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
-        return inside, (_grown(inside, _RING_PX) & ~faint) | (_grown(inside, _RIM_PX) & (level < _LEAF))
+        return inside, (_grown(inside, _RING_PX) & ~leaves) | (_grown(inside, _RIM_PX) & (level < _LEAF))
+    leaves = level > _LOOSE
     patch, count = ndimage.label(leaves, _EIGHT)
     within = np.bincount(patch[inside], minlength=count + 1) * (np.arange(count + 1) > 0)
     if is_area:
@@ -92,7 +94,7 @@ def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[
         # Where plants run into each other, a click speaks only for what is close to it.
         if (plant & ~_grown(inside, min(_WHOLE_M / pixel_m, REACH_PX - _RING_PX - _AIM_PX))).any():
             plant &= _grown(inside, min(_CLOSE_M / pixel_m, REACH_PX / 2))
-    return plant, (inside | _grown(plant, _RING_PX)) & ~leaves & (~faint | _grown(plant, _RIM_PX))
+    return plant, (inside | _grown(plant, _RING_PX)) & ~leaves
 
 
 def _grown(mask: Array, radius: float) -> Array:

@@ -23,15 +23,16 @@ from geoweed.training.colours import fit_gate, palette_of
 from geoweed.training.scenes import Folds, Scene
 
 PLANTS = Recipe(dimensions=6, landmarks=16, steps=2000, noise=0.02, whiten=True, batch=512)
-FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=1500, noise=0.3, decay=0.05)
+FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=1500, noise=0.2, decay=0.05)
 SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
 REFINEMENT = Recipe(dimensions=6, landmarks=16, steps=1500, noise=0.02, whiten=True, batch=512)
 
 _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
-BALANCE = 0.5
-NATURAL, SURE, SPARSE = 1, 0.25, 0.25
+_BALANCE = 0.5
+_SPARSE, _SURE = 0.25, 0.4
+"""Labels are few under this share of the ground. A guess is sure this far from an even chance."""
 
 
 def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
@@ -40,21 +41,21 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
     A few labels show a few plants, and not how common each class is. So where most of the scenes' ground has
     none, the first fit labels what it is sure of, and a second learns from that too.
     """
-    pipeline = fit_once(scenes, classes)
-    if sum(np.count_nonzero(scene.labels) for scene in scenes) > SPARSE * sum(
+    pipeline = _fit_once(scenes, classes)
+    if sum(np.count_nonzero(scene.labels) for scene in scenes) > _SPARSE * sum(
         np.count_nonzero(scene.valid) for scene in scenes
     ):
         return pipeline
-    return fit_once([_self_labelled(scene, pipeline, classes) for scene in scenes], classes)
+    return _fit_once([_self_labelled(scene, pipeline, classes) for scene in scenes], classes)
 
 
 def _self_labelled(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo]) -> Scene:
     found = scene.mapped(pipeline, classes)
-    sure = np.abs(found.weed_probability / np.float32(CERTAIN) - 0.5) >= SURE
+    sure = np.abs(found.weed_probability / np.float32(CERTAIN) - 0.5) >= _SURE
     return replace(scene, labels=np.where(scene.labels > 0, scene.labels, found.classes * (sure & scene.valid)))
 
 
-def fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
+def _fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
     palette = palette_of(scenes, classes)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
     gate = fit_gate(originals, classes)
@@ -88,7 +89,7 @@ def fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
 
 def _balanced(targets: Array, weights: Array) -> Array:
     """Rare classes are drawn more often, so that they are learnt. Calibration then restores the true odds."""
-    return np.asarray(weights * ((targets @ weights + 1) ** -BALANCE @ targets))
+    return np.asarray(weights * ((targets @ weights + 1) ** -_BALANCE @ targets))
 
 
 def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label: Array, recipe: Recipe) -> Svm:
@@ -99,7 +100,7 @@ def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label:
         known = known[:: 3 if len(known) > 1000 else 1]
         tables.append(table[:, known])
         labels.append(label[known])
-        natural.append(np.full(len(known), not (scene.is_weedier and NATURAL)))
+        natural.append(np.full(len(known), not scene.is_weedier))
     if not sum(map(len, labels)):
         raise GeoweedError("no labelled pixel looks like a plant: check that the labels lie on this image")
     target = target_of_label[np.concatenate(labels)]
@@ -108,7 +109,9 @@ def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label:
     samples, weights = np.hstack(tables)[:, kept], thinning[kept]
     targets = np.eye(target_of_label.max() + 1)[:, target[kept]]
     svm = fit_svm(samples, targets, _balanced(targets, weights), recipe)
-    weights = weights * np.concatenate(natural)[kept]
+    if recipe is REFINEMENT:
+        # Its probabilities are the result's, so they must follow the field's own share of weeds.
+        weights = weights * np.concatenate(natural)[kept]
     return calibrated(svm, calibration(svm.scores(samples), targets, weights))
 
 
@@ -125,11 +128,9 @@ def _fit_regions(
         np.hstack([own[..., wanted] for own, wanted in zip(values, taught, strict=True)]) for values in (labelled, fold)
     )
 
-    natural = np.repeat([not (scene.is_weedier and NATURAL) for scene in scenes], [len(wanted) for wanted in taught])
-
     def fit_pass(features: list[Array], recipe: Recipe) -> tuple[tuple[Svm, ...], list[Array]]:
         samples = np.hstack([own[:, wanted] for own, wanted in zip(features, taught, strict=True)])
-        members = _fit_members(samples, area, taught_fold, natural, recipe)
+        members = _fit_members(samples, area, taught_fold, recipe)
         probabilities = [_unseen_scores(members, *parts) for parts in zip(features, fold, strict=True)]
         for scores in probabilities:
             softmax(scores)
@@ -151,13 +152,13 @@ def _labelled_area(scene: Scene, vegetation: Vegetation, classes: int) -> Array:
     return sums.reshape(classes + 1, count)[1:]
 
 
-def _fit_members(samples: Array, area: Array, fold: Array, natural: Array, recipe: Recipe) -> tuple[Svm, ...]:
+def _fit_members(samples: Array, area: Array, fold: Array, recipe: Recipe) -> tuple[Svm, ...]:
     weights = area.sum(axis=0)
     targets = area / weights
     drawn = _balanced(targets, weights)
     # The trace of weight keeps a member going when one fold holds all the labels.
     members = [fit_svm(samples, targets, drawn * ((fold != k) + 1e-9), recipe, seed=k) for k in range(_MEMBERS)]
-    matrix = calibration(_unseen_scores(members, samples, fold), targets, weights * natural)
+    matrix = calibration(_unseen_scores(members, samples, fold), targets, weights)
     return tuple(calibrated(svm, matrix) for svm in members)
 
 

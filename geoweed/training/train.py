@@ -27,6 +27,8 @@ from geoweed.training.stages import fit_pipeline
 FINEST_PIXEL_M = 0.001
 """Finer images are shrunk by a whole factor, so that a region's context spans plants and not one leaf."""
 _HELD_OUT_FOLDS = 4
+_LEAST_HELD_OUT_PX = 64
+"""With so few labels that smaller squares are needed, one plant would be on both sides of the test."""
 
 Fit = Callable[[Sequence[Scene], Sequence[ClassInfo]], Method]
 
@@ -116,6 +118,8 @@ def fitted(model: Model, scenes: Sequence[Scene], fit: Fit, check: bool) -> Mode
 
 def _held_out_scores(scenes: Sequence[Scene], classes: Sequence[ClassInfo], fit: Fit) -> dict[str, Any] | None:
     folds = Folds.deal(scenes, _HELD_OUT_FOLDS)
+    if folds.side < _LEAST_HELD_OUT_PX:
+        return None
     held = [folds.plane(scene) == _HELD_OUT_FOLDS - 1 for scene in scenes]
     rest = [replace(scene, labels=scene.labels * ~mask) for scene, mask in zip(scenes, held, strict=True)]
     if not all(any((scene.labels == label + 1).any() for scene in rest) for label in range(len(classes))):

@@ -97,6 +97,12 @@ def test_lists_and_tables_give_the_same_plan(season, flights):
     assert flight.request.image == [str(season / "flights/a.tif")]
 
 
+def test_products_take_the_prescriptions_unit(season):
+    add(season, "hinter_dem_hof.tif")
+    (season / "season.yaml").write_text(LEAST.replace("rate: 200", "unit: gal/ac, products: [{rate: 20}]"))
+    assert read_workflow(season / "season.yaml").flights[0].order.products[0].unit == "gal/ac"
+
+
 def test_globs_and_stac_catalogs_list_flights(season):
     import datetime
 

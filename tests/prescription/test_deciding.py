@@ -108,6 +108,8 @@ def test_a_non_selective_product_spares_the_crop(field, tmp_path):
     on = sprayed(read_export(tmp_path), UTM)
     assert on.distance(point(6.25, 2.25).buffer(0.25, cap_style="square")) >= 0.19
     assert on.contains(point(2, 2)) and not on.intersects(point(15, 3))
+    geoweed.export(tmp_path, tmp_path / "merged", "shapefile", max_polygons=4)
+    assert not sprayed(read_export(tmp_path / "merged"), UTM).intersects(point(15.5, 3.5).buffer(1.5))
 
 
 def test_setbacks(zones, field, tmp_path):
@@ -127,7 +129,7 @@ def test_setbacks(zones, field, tmp_path):
         ({"unit": "pints"}, "not a known unit"),
         ({"products": [Product(100, "A", species="dandelion")]}, "no weed species 'dandelion'"),
         ({"products": [Product(100, "A", species="weed_dock")]}, "no product is for weed_grass"),
-        ({"format": "isoxml", "position_error_m": "rtk"}, "need a field boundary"),
+        ({"products": [Product(20, "A")], "unit": "gal/ac"}, "give each product its unit"),
     ],
 )
 def test_wrong_orders_are_refused(zones, tmp_path, options, message):
@@ -139,6 +141,7 @@ def test_wrong_orders_are_refused(zones, tmp_path, options, message):
 def test_boundaries_that_will_not_do(zones, field, tmp_path):
     two = write_shapes(tmp_path / "two.gpkg", [point(10, 18).buffer(10), point(900, 0).buffer(9)], Name=["Home", "Far"])
     for options, message in [
+        ({"format": "isoxml", "position_error_m": "rtk"}, "need a field boundary"),
         ({"boundary": two}, "--field"),
         ({"boundary": two, "field": "far"}, "misses"),
         ({"boundary": field[1], "format": "dji"}, "--position-error"),
@@ -146,6 +149,27 @@ def test_boundaries_that_will_not_do(zones, field, tmp_path):
     ]:
         with pytest.raises(GeoweedError, match=message):
             zones(**options)
+    assert {path.name for path in (tmp_path / "rx").glob("[!.]*")} == {"prescription.gpkg", "report.html"}
+
+
+def test_a_field_is_found_in_any_column(zones, tmp_path):
+    two = write_shapes(tmp_path / "two.shp", [point(5, 5).buffer(4), point(5, 15).buffer(2)], schlag=["Mine", "Other"])
+    assert zones(boundary=two, field="mine").area.sum() == pytest.approx(16 * np.pi, rel=0.01)
+    assert zones(boundary=two, field="all").area.sum() == pytest.approx(20 * np.pi, rel=0.01)
+
+
+def test_exclusions_as_people_draw_them(zones, tmp_path):
+    ring = point(7, 13).buffer(2).exterior
+    assert rate_at(zones(exclude=write_shapes(tmp_path / "ring.gpkg", [shapely.LineString(ring)])), 7, 13) == 0
+    write_shapes(tmp_path / "pond.shp", [point(7, 13).buffer(2)], to_crs=4326).with_suffix(".prj").unlink()
+    with pytest.raises(GeoweedError, match="nowhere near"):
+        zones(exclude=tmp_path / "pond.shp")
+
+
+def test_overwriting_keeps_what_other_commands_wrote(zones, field, tmp_path):
+    geoweed.compare(field[0], field[0], tmp_path / "rx", shift_m=(0, 0))
+    zones()
+    assert (tmp_path / "rx/change.tif").exists()
 
 
 def test_density_needs_fine_pixels(tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -27,6 +28,9 @@ def file_stems(plan: Plan) -> list[str]:
         ].strip("_")
 
     field = f"rx_{plain(plan.field.name, 12) or 'field'}"
+    if field != f"rx_{plan.field.name.replace(' ', '_') or 'field'}":
+        # Two fields whose names are cut to the same letters must not share a file on the stick.
+        field += f"_{zlib.crc32(plan.field.name.encode()) % 0x10000:04x}"
     if len(plan.products) == 1:
         return [field]
     return [f"{field}_{number}{plain(product.name, 10)}" for number, product in enumerate(plan.products, 1)]
