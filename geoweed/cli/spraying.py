@@ -29,7 +29,7 @@ def add_commands(commands: Any) -> None:
         help="a product for some species, as in name=Graminicide rate=150 species=weed_grass. May be repeated",
     )  # fmt: skip
     where = parser.add_argument_group("where")
-    where.add_argument("--sensitivity", type=share, metavar="SHARE", help="of the weeds to cover (default: 0.995)")
+    where.add_argument("--sensitivity", type=share, metavar="SHARE", help="of the weeds to cover (default: 0.999)")
     options.add_boundary(where)
     where.add_argument("--exclude", nargs="+", action="extend", metavar="FILE", help="ground that is never sprayed")
     _metres(where, "setback", "kept clear round exclusions and holes")

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,12 +36,14 @@ class Record:
     plants: TilePlants
     picture: Array
     overlay: Array
+    candidates: Array
+    """Packed bits: the pixels that belong to its plants."""
     chunks: Array
     """The windows of the chunks that were written. The others have no imaged ground."""
 
     def to_bytes(self) -> bytes:
         arrays = {part.name: getattr(self, part.name) for part in fields(self) if part.name != "plants"}
-        np.savez(buffer := io.BytesIO(), **arrays, **asdict(self.plants))
+        np.savez(buffer := io.BytesIO(), **arrays, **vars(self.plants))
         return stores.compress(buffer.getvalue())
 
     @classmethod
@@ -112,7 +114,14 @@ class Job:
             counts[cells.DOUBTFUL] = cells.count_cells(found.doubtful, tile, self.cell_px, 1)[1]
         overlay = pictures.weed_overlay(cells.count_cells(found.classes, tile, (step, step), codes), self.classes)
         plants = find_plants(found, tile, self.grid, self.classes)
-        record = Record(counts, plants, picture, overlay, np.array(chunks, np.int64).reshape(-1, 4))
+        record = Record(
+            counts,
+            plants,
+            picture,
+            overlay,
+            np.packbits(found.likeliest_weed),
+            np.array(chunks, np.int64).reshape(-1, 4),
+        )
         storage.write(f"{self.folder}/records/{_record_name(tile)}", record.to_bytes())
 
     def narrowed(self, tile: Window) -> "Job":

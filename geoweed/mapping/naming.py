@@ -18,7 +18,7 @@ from geoweed.jit import Array
 from geoweed.mapping.finish import Gathered
 from geoweed.mapping.job import Job
 from geoweed.mapping.tile import map_tile
-from geoweed.method.prediction import CANDIDATE, CERTAIN, NO_PROBABILITY, Prediction
+from geoweed.method.prediction import Prediction
 from geoweed.model import Model, load_model
 from geoweed.products import cells, plants
 from geoweed.scheduling import Flow, Step, single
@@ -153,7 +153,7 @@ def _paint(mapped: Job, named: Job, tile: Window, table: Array, taught: Model | 
         np.copyto(codes, guess, where=guess > 0)
     _paint_boxes(table, tile, codes)
     np.copyto(classes, codes, where=role_table(mapped.classes, "weed")[classes])
-    codes *= (probability >= CANDIDATE * CERTAIN) & (probability != NO_PROBABILITY)
+    codes *= np.unpackbits(record.candidates, count=codes.size).reshape(codes.shape)
     named.write_tile(
         tile, Prediction(classes, probability, codes, codes), record.picture, record.counts[cells.DOUBTFUL]
     )

@@ -13,8 +13,11 @@ from geoweed.jit import Array, kernel
 CERTAIN = 250
 """The stored value of a probability of 1."""
 NO_PROBABILITY = 255
-CANDIDATE = 0.1
-"""From this probability on, a pixel is part of a plant in `plants.gpkg`, whatever its class."""
+CANDIDATE, _PLAUSIBLE = 0.04, 0.2
+"""A pixel is part of a plant in `plants.gpkg` from the first probability on, whatever its class.
+
+Below the second it must also be likelier weed than crop, as every crop plant has a rim that might be weed.
+"""
 
 ALIGN_PX = 64
 """Every grid inside a method divides this, and every window starts on a multiple of it."""
@@ -72,10 +75,10 @@ def decide(probability: Array, classes: Sequence[ClassInfo], at: Array, out: Pre
     role = np.array([ROLES.index(entry.role) for entry in classes])
     favour = np.array([_FAVOUR[name] for name in ROLES], np.float32)
     code = np.array([entry.code for entry in classes])
-    _decide(probability, role, favour, code, CANDIDATE * CERTAIN, at, *(plane.reshape(-1) for plane in out.planes[:3]))
+    _decide(probability, role, favour, code, at, *(plane.reshape(-1) for plane in out.planes[:3]))
 
 
-_WEED, _LANES = ROLES.index("weed"), 512
+_CROP, _WEED, _LANES = ROLES.index("crop"), ROLES.index("weed"), 512
 
 
 @kernel
@@ -84,15 +87,14 @@ def _decide(
     role: Array,
     favour: Array,
     code: Array,
-    candidate: float,
     at: Array,
     codes: Array,
     levels: Array,
     weeds: Array,
 ) -> None:
     """Class by class over many pixels, with no branch that depends on a pixel."""
-    sums, picks = np.empty((4, _LANES), np.float32), np.zeros((3, _LANES), np.int32)
-    total, highest, best_total, weed_total = sums[0], sums[1], sums[2], sums[3]
+    sums, picks = np.empty((5, _LANES), np.float32), np.zeros((3, _LANES), np.int32)
+    total, highest, best_total, weed_total, crop_total = sums[0], sums[1], sums[2], sums[3], sums[4]
     likeliest, best, weed = picks[0], picks[1], picks[2]
     for start in range(0, len(at), _LANES):
         count = min(_LANES, len(at) - start)
@@ -107,9 +109,15 @@ def _decide(
                 for i in range(count):
                     best[i] = likeliest[i] if total[i] * weight > best_total[i] else best[i]
                     best_total[i] = max(best_total[i], total[i] * weight)
+                    if role[k] == _CROP:
+                        crop_total[i] = total[i]
                     if role[k] == _WEED:
                         weed_total[i], weed[i] = total[i], likeliest[i]
                 sums[:2] = 0
         for i in range(count):
             place, level = np.uint64(at[start + i]), np.int32(weed_total[i] * np.float32(CERTAIN) + np.float32(0.5))
-            codes[place], levels[place], weeds[place] = best[i], level, weed[i] * (level >= candidate)
+            codes[place] = best[i]
+            # Most pages of these planes are never touched, and so cost nothing.
+            if level:
+                levels[place] = level
+                weeds[place] = weed[i] * (weed_total[i] >= max(CANDIDATE, min(crop_total[i], _PLAUSIBLE)))

@@ -13,7 +13,7 @@ MOST_UNKNOWN = 0.1
 
 @dataclass(frozen=True)
 class SpraySettings:
-    sensitivity: float = 0.995
+    sensitivity: float = 0.999
     """The share of the weeds to cover, taking the surest first."""
     cell_m: float = 0.25
     """The width of a nozzle or section."""

@@ -14,7 +14,8 @@ from geoweed.products.cells import WEEDY_M2
 from geoweed.products.plants import BOX_COLUMNS
 from geoweed.products.result import Result
 
-_ALWAYS_M2 = 0.01
+_UNSEEN_M = 0.02
+_ALWAYS_M2, _EVERY_SURE_WEED = 0.01, 0.99
 _NEIGHBOURHOOD_M = 1.25
 """Cover and density are judged over a square of this side. In one nozzle's cell, any weed is 16 plants/m²."""
 
@@ -50,6 +51,8 @@ class Weeds:
         )
         margin = settings.margin_m / settings.cell_m
         spots = np.column_stack([*corners.min(axis=1) - margin, *corners.max(axis=1) + margin])
+        # Only the greenest part of a faint plant shows.
+        spots += table["doubtful"][:, None] * _UNSEEN_M / settings.cell_m * np.array([-1, -1, 1, 1])
         lacking = np.maximum(settings.min_length_m / settings.cell_m - (spots[:, 2] - spots[:, 0]), 0)
         spots[:, [0, 2]] += lacking[:, None] * [-0.5, 0.5]
         rows, columns = (np.floor(at).astype(int) for at in placed(table["x"], table["y"]))
@@ -69,8 +72,8 @@ class Weeds:
 
     @property
     def expected(self) -> Array:
-        """How much each counts as a weed. A speck counts for less than a plant."""
-        return np.asarray(self.probability * np.minimum(self.area_m2 / WEEDY_M2, 1))
+        """How much each counts as a weed. A speck counts for less than a plant, and a doubtful one for little."""
+        return np.asarray(self.probability * np.minimum(self.area_m2 / WEEDY_M2, 1) ** np.where(self.is_sure, 1, 3))
 
     def surest(self, share: float) -> Array:
         """The plants that make up this share of each species' expected weeds, the likeliest first."""
@@ -78,11 +81,11 @@ class Weeds:
         chosen = self.probability * self.area_m2 >= _ALWAYS_M2 if share >= 0.5 else np.zeros(len(self.species), bool)
         for name in set(self.species):
             own = self.species == name
-            probability, expected = self.probability[own], self.expected[own]
-            order = np.argsort(-probability)
-            running = np.cumsum(expected[order])
-            last = min(int(np.searchsorted(running, share * running[-1])), len(order) - 1)
-            chosen[own] |= probability >= probability[order[last]]
+            expected = self.expected[own]
+            ranked = np.sort(expected)[::-1]
+            last = min(int(np.searchsorted(ranked.cumsum(), share * ranked.sum())), len(ranked) - 1)
+            # A sure seedling is never dropped for its size alone.
+            chosen[own] |= (expected >= ranked[last]) | (self.is_sure[own] & (share >= _EVERY_SURE_WEED))
         return chosen
 
     def pressure(self, chosen: Array, by: str) -> Array:
@@ -107,7 +110,7 @@ class Weeds:
 
     def curve(self, allowed: Array, always: Array, field_cells: int) -> tuple[Array, Array]:
         """Shares of the field sprayed and of the weeds covered, as ever less likely plants are added."""
-        priority = burn.paint_boxes(self.spots, np.rint(self.probability * 250), self.grid.window.shape)
+        priority = burn.paint_boxes(self.spots, np.ceil(self.expected * 250), self.grid.window.shape)
         priority[always] = 251
         priority[~allowed] = 0
         cells = sum(

@@ -25,7 +25,6 @@ _AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 12, 5
 _FAINT, _EDGE, _LEAF = 0.22, 0.38, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
-_LOOSE = 0.38
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
 _BLUR = (1, 1)
 _EIGHT = np.ones((3, 3), bool)
@@ -81,7 +80,6 @@ def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[
     leaves = level > _EDGE
     if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
         return inside, (_grown(inside, _RING_PX) & ~leaves) | (_grown(inside, _RIM_PX) & (level < _LEAF))
-    leaves = level > _LOOSE
     patch, count = ndimage.label(leaves, _EIGHT)
     within = np.bincount(patch[inside], minlength=count + 1) * (np.arange(count + 1) > 0)
     if is_area:
