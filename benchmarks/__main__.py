@@ -40,7 +40,7 @@ def main():
     parser.add_argument("--chips", type=Path, help="a folder of picture sets, each with source/ and target/")
     parser.add_argument("--side", type=int, default=32768, help="of the large mosaic, in pixels")
     parser.add_argument("--work", type=Path, help="keep models and mosaics here between runs")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options, (options.work or Path(scratch)).resolve())

@@ -87,7 +87,7 @@ def few_labels(bench):
         yield name, *(miou(field, reshape) for field in bench.fields)
 
 
-def labelling_loop(bench, rounds=2, added=30):
+def labelling_loop(bench, rounds=1, added=30):
     """From 4 clicks a class, add suggested or random plants. The training labels play the analyst, and judge."""
     yield "field", "4 clicks a class", f"{added} more, suggested", f"{added} more, at random"
     for field in bench.fields:

@@ -22,7 +22,10 @@ def common_grid(results: Sequence[Result], cell_m: float | None = None) -> Grid:
     cell_m = max(result.summary["settings"]["cell_m"] for result in results) if cell_m is None else cell_m
     check_range("cell", cell_m, 0.01, 100, "metres")
     corners = np.vstack(
-        [np.column_stack(vectors.reproject_xy(result.grid.corners().T, result.grid.crs, crs)) for result in results]
+        [
+            np.column_stack(vectors.reproject_xy(result.cell_grid.corners().T, result.grid.crs, crs))
+            for result in results
+        ]
     )
     if not np.ptp(corners, axis=0).max() < _FURTHEST_M:
         raise GeoweedError("these flights lie too far apart to be of one field")

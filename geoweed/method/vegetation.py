@@ -34,7 +34,7 @@ class Gate:
         Soil changes colour with moisture, tillage and the day's light, and a plant shows only against it.
         """
         planes = [index for index in range(len(colours)) if index != BRIGHT]
-        bare = smooth(colours[GREEN], 1, 2) <= self.greenness
+        bare = self._passed(colours) == 0
         bare &= valid
         ground = local_means([colours[index] for index in planes], bare, soil[planes], (_SOIL_BLOCKS,))
         for index, own in zip(planes, ground, strict=True):
@@ -42,11 +42,14 @@ class Gate:
 
     def candidates(self, colours: Array, valid: Array) -> Array:
         """The pixels that pass, and those just beside them."""
+        passed = grow(self._passed(colours), 1, 1).view(bool)
+        passed &= valid
+        return passed
+
+    def _passed(self, colours: Array) -> Array:
         passed = (smooth(colours[GREEN], 1, 2) > self.greenness).view(np.uint8)
         if len(self.others):
             _pass_linear(np.stack([smooth(plane, 1, 2) for plane in colours]), self.others, passed)
-        passed = grow(passed, 1, 1).view(bool)
-        passed &= valid
         return passed
 
 

@@ -73,8 +73,8 @@ def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Gate:
         missed = samples[samples[:, -1] <= greenness, :-1]
         if len(missed) > 0.2 * len(samples):
             svm = fit_linear(soil[:, :-1], missed)
-            bar = np.percentile(missed @ svm[:-1], _LOST_PERCENT)
-            svms.append([*svm[:-1], -max(bar - 0.1, np.percentile(soil[:, :-1] @ svm[:-1], 100 - _MOST_SOIL_PERCENT))])
+            bar = min(np.percentile(missed @ svm[:-1], _LOST_PERCENT), -svm[-1])
+            svms.append([*svm[:-1], -max(bar, np.percentile(soil[:, :-1] @ svm[:-1], 100 - _MOST_SOIL_PERCENT))])
     return Gate(
         max(int(greenness), SOIL_GREEN + _LEAST_CONTRAST), np.array(svms, np.float32).reshape(-1, soil.shape[1])
     )

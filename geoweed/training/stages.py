@@ -194,5 +194,5 @@ def _fit_familiar(scenes: Sequence[Scene], regions: Sequence[Description]) -> do
         brightest=1.4 * percentile(brightness, 99, 255),
         least_sharpness=0.55 * percentile(sharpness, 1, 0),
         plants=plants,
-        least_likeness=min(percentile(likeness, 1, 1), 0.75) ** 3,
+        least_likeness=min(percentile(likeness, 1, 1), 0.85) ** 2.7,
     )

@@ -23,15 +23,16 @@ from geoweed.training.train import fitted, untrained
 
 _INDICES = (
     # The bands' weights; the contrast of a leaf's edge with soil; the most that bare soil ever has.
-    ({"nir": 1.0, "red": -1.0}, 0.3, 0.55),
-    ({"green": 1.0, "red": -0.7, "blue": -0.3}, 0.075, 0.04),
+    ({"nir": 1.0, "red": -1.0}, 0.22, 0.55),
+    ({"green": 1.0, "red": -0.7, "blue": -0.3}, 0.088, 0.04),
 )
 _SCENE_M, _SCENE_PX, _BUDGET_PX = 8, (1024, 3072), 24e6
 _ON_ROW, _OFF_ROW = 0.15, 0.25
 """Distances from a row, in spacings."""
 _LEAST_IN_ROWS = 0.2
 _SOIL, _CROP, _WEED = 1, 2, 3
-SMALL, TINY = 0.3, 0.08
+_LARGE, _TINY = 0.15, 0.02
+"""Shares of the usual size of a plant in the row."""
 
 
 def fallow_model(mosaic: Mosaic) -> Model:
@@ -118,7 +119,7 @@ def _seeds(plants: Array, distance: Array) -> Array:
     in_row = area[patch[distance < _ON_ROW]]
     typical = np.median(in_row) if len(in_row) else np.inf
     label = np.select(
-        [(on_row > 0.5) & (area > SMALL * typical), (off_row > 0.7) | (judged & (area < TINY * typical))],
+        [(on_row > 0.5) & (area > _LARGE * typical), (off_row > 0.7) | (judged & (area < _TINY * typical))],
         [_CROP, _WEED],
     )
     labels = np.where(patches > 0, 0, _SOIL).astype(np.uint8)
