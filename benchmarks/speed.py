@@ -104,7 +104,7 @@ def stage_times(bench):
         geoweed.load_model(bench.model(bench.fields[0])),
     )
     job = Job(
-        model.view(mosaic, mosaic.exposure(model.bands)), model, model.classes, 0.25, 4096, str(bench.fresh("stages"))
+        model.view(mosaic, mosaic.exposure(model.bands)), model, model.classes, 0.25, 5120, str(bench.fresh("stages"))
     )
     tile = job.tiles()[len(job.tiles()) // 2 + 1]
     run_tile(job, tile)

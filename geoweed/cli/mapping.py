@@ -60,7 +60,7 @@ def add_commands(commands: Any) -> None:
         "--cell", dest="cell_m", type=float, metavar="METRES", help="the side of a cell (default: 0.25)"
     )
     parser.add_argument(
-        "--tile", dest="tile_px", type=int, metavar="PIXELS", help="the side of a task's tile (default: up to 4096)"
+        "--tile", dest="tile_px", type=int, metavar="PIXELS", help="the side of a task's tile (default: up to 5120)"
     )
     options.add_workers(parser)
     options.add_reading(parser)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from affine import Affine
+from numpy.lib.stride_tricks import as_strided
 
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
@@ -15,7 +16,6 @@ from geoweed.jit import Array, kernel
 TYPICAL_LEVEL = 110.0
 """Where a mosaic's typical brightness lies, out of 255."""
 MOST_ENLARGEMENT = 3
-_ROWS = 32
 _SAME_SIZE = 0.1
 """Pixel sizes this close are not resampled. Training covers more than that."""
 
@@ -70,21 +70,21 @@ def normalise(values: Array, gains: tuple[float, ...]) -> Array:
     """(bands, y, x) of any type to uint8."""
     out = np.empty(values.shape, np.uint8)
     for band, gain, scaled in zip(values, gains, out, strict=True):
-        for start in range(0, len(band), _ROWS):
-            rows = slice(start, start + _ROWS)
-            part = np.ascontiguousarray(band[rows])
-            _scale(
-                (part if part.dtype == np.uint8 else np.fmax(part, 0, dtype=np.float32)).reshape(-1),
-                gain,
-                scaled[rows].reshape(-1),
-            )
+        if band.dtype != np.uint8 or band.strides[1] != 1:
+            band = np.fmax(band, 0, dtype=np.float32, order="C")
+        # A cut of a larger array is read in place, as one flat stretch with gaps between its rows.
+        step = band.strides[0] // band.itemsize
+        flat = as_strided(band, (step * (len(band) - 1) + band.shape[1],), (band.itemsize,))
+        _scale(flat, step, gain, scaled)
     return out
 
 
 @kernel
-def _scale(values: Array, gain: float, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = np.int32(min(np.float32(values[i]) * np.float32(gain) + np.float32(0.5), np.float32(255)))
+def _scale(values: Array, step: int, gain: float, out: Array) -> None:
+    for y in range(len(out)):
+        row, scaled = values[y * step :], out[y]
+        for x in range(len(scaled)):
+            scaled[x] = np.int32(min(np.float32(row[x]) * np.float32(gain) + np.float32(0.5), np.float32(255)))
 
 
 def band_levels(mosaic: Mosaic, bands: tuple[str, ...], exposure: float) -> tuple[float, ...]:

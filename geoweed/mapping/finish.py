@@ -16,8 +16,10 @@ from geoweed.classes import ROLES, ClassInfo, with_role
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
 from geoweed.mapping.job import Job
+from geoweed.mapping.tile import CHUNK_PX
 from geoweed.products import cells, geotiff, pictures, plants, stores
 
+_FIRST_OVERVIEW = 4
 _PLANT_BATCH = 200_000
 _THUMBNAILS = 18
 """Of sure plants, and as many of doubtful ones."""
@@ -105,7 +107,13 @@ def _write_class_map(job: Job, chunks: list[Window], out: Path, scratch: Path) -
     classes, local = replace(job.variables[0], attrs={}), scratch / "classes.zarr"
     stores.write_documents(local, classes.metadata())
     storage.copy_all({local / classes.key(chunk): job.chunk_location(classes, chunk) for chunk in chunks})
-    geotiff.write_classes(str(local / classes.name), out / "classes.tif", job.grid, "class", job.classes)
+    # GDAL would take longer over the first overview than over the image, so they start from every fourth pixel.
+    overview = scratch / "overview.tif"
+    with geotiff.draft(overview, job.grid.coarsened(_FIRST_OVERVIEW, _FIRST_OVERVIEW), ["class"], "uint8", 0) as draft:
+        for tile in job.grid.window.tiles(2 * CHUNK_PX):
+            codes = classes.read(str(local), tile)[::_FIRST_OVERVIEW, ::_FIRST_OVERVIEW]
+            draft.write(codes, 1, window=tile.coarsened(_FIRST_OVERVIEW, _FIRST_OVERVIEW).spans)
+    geotiff.write_classes(str(local / classes.name), out / "classes.tif", job.grid, "class", job.classes, overview)
 
 
 def _write_plants(gathered: Gathered, out: Path) -> tuple[dict[str, Any], Array]:

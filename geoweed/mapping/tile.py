@@ -13,8 +13,8 @@ from geoweed.model import Model
 
 CHUNK_PX = 1024
 """The side of a storage chunk. Tiles are whole chunks, as two tasks that write into one would lose pixels."""
-_BUDGET_BYTES = 400e6
-_LARGEST_TILE_PX = 4096
+_BUDGET_BYTES = 560e6
+_LARGEST_TILE_PX = 5120
 _UNJUDGEABLE = MOST_ENLARGEMENT * 5 / 3
 """Pixels this many times the model's show nothing that it knows."""
 
@@ -25,7 +25,12 @@ def tile_side(grid: Grid, dtype: str, model: Model, wanted_px: int | None) -> in
         scale, bands = working_scale(grid, model.pixel_m), len(model.bands)
         per_pixel = bands * (np.dtype(dtype).itemsize + 1) + 3 + (bands + 7) / (scale.down * scale.across)
         halo = model.method.halo_px * max(scale.down, scale.across)
-        wanted_px = min(int(math.sqrt(_BUDGET_BYTES / per_pixel) - halo), _LARGEST_TILE_PX)
+        # A small mosaic is cut further, so that two workers share it.
+        wanted_px = min(
+            max(math.ceil(max(grid.window.shape) / 2 / CHUNK_PX), 2) * CHUNK_PX,
+            int(math.sqrt(_BUDGET_BYTES / per_pixel) - halo),
+            _LARGEST_TILE_PX,
+        )
     return max(round(wanted_px / CHUNK_PX), 1) * CHUNK_PX
 
 

@@ -13,7 +13,7 @@ from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, components, count_of, find_runs, sector_of, touching
 
 SECTOR_PX = 8
-_STRIP_PX = 192
+_STRIP_PX = 256
 _KEPT_FROM = 12
 """The least chance of being a plant, out of 255, that puts a pixel in a region. Low: a lost leaf never returns."""
 _BLUR_PX, _SOIL_BLOCKS = 3, 2

@@ -62,8 +62,18 @@ def copy_as_cog(source: Path | str, target: Path, resampling: str, **options: An
         written.read(window=((written.height - 1, written.height), (written.width - 1, written.width)))
 
 
+def _halvings(path: Path) -> Iterator[str]:
+    """A raster, then ever smaller copies down to one block."""
+    yield str(path)
+    with open_raster(path) as dataset:
+        height, width = dataset.shape
+    while max(height, width) > 512:
+        height, width = -(-height // 2), -(-width // 2)
+        yield f"vrt://{path}?outsize={width},{height}"
+
+
 def write_classes(
-    source: str, target: Path, grid: Grid, title: str, legend: Sequence[ClassInfo], overviews: Sequence[str] = ()
+    source: str, target: Path, grid: Grid, title: str, legend: Sequence[ClassInfo], overview: Path | None = None
 ) -> None:
     """Copy a raster of codes, with colours and names. GDAL keeps the names in a sidecar, so a tag repeats them."""
     by_code = {entry.code: entry for entry in legend}
@@ -81,8 +91,9 @@ def write_classes(
         channels = (*entry.rgb, 255) if entry else (0, 0, 0, 0)
         SubElement(colours, "Entry", {f"c{number}": str(level) for number, level in enumerate(channels, 1)})
         SubElement(categories, "Category").text = name
-    for tag, name in (("SimpleSource", source), *(("Overview", name) for name in overviews)):
-        SubElement(SubElement(band, tag), "SourceFilename").text = name
+    SubElement(SubElement(band, "SimpleSource"), "SourceFilename").text = source
+    for name in _halvings(overview) if overview else ():
+        SubElement(SubElement(band, "Overview"), "SourceFilename").text = name
     copy_as_cog(tostring(root, "unicode"), target, "nearest")
     sidecar = Element("PAMDataset")
     SubElement(sidecar, "PAMRasterBand", band="1").append(categories)

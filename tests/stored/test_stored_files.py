@@ -1,0 +1,27 @@
+"""Files that a release wrote, from a simulated field. Never make these again: add the next version's beside them."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import geoweed
+from geoweed.archive.workflow import read_workflow
+
+
+@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+def test_they_open_whole(archive, tmp_path):
+    with zipfile.ZipFile(archive) as files:
+        files.extractall(tmp_path)
+    (flight,) = read_workflow(tmp_path / "season.yaml").flights
+    result = geoweed.open_result(flight.request.out)
+    mapped = geoweed.map_weeds(flight.request.image, tmp_path / "model.gwm")
+    assert np.mean(mapped.classes.values == result.pixels.classes.values) > 0.995
+    assert (~result.plants.doubtful).sum() == result.summary["plants"]["weeds"] > 0
+    assert geoweed.open_season(tmp_path / "results").weed_cover.max() > 0
+    (export,) = geoweed.export(result.file("prescription"), tmp_path / "out", "geojson")
+    assert (
+        export.totals.products[0]["mix"] == pytest.approx(200 * export.totals.sprayed_ha) and export.totals.sprayed_ha
+    )
+    geoweed.write_report(result, tmp_path / "report.html", result.file("prescription"))
