@@ -33,12 +33,16 @@ def preprocess(rgb: Array) -> tuple[Array, Array]:
     return filtered, leaves if leaves.sum() >= 50 else np.ones_like(leaves)
 
 
-def photo_features(rgb: Array, levels: int = 64, distances: tuple[int, ...] = (1,)) -> Array:
-    """96 values for each distance: the mean and spread over directions of 16 features, on H, S and V of the leaves."""
+def photo_features(
+    rgb: Array, levels: int = 64, distances: tuple[int, ...] = (1,), shape_distances: tuple[int, ...] = ()
+) -> Array:
+    """96 values for each distance: the mean and spread over directions of 16 features, on H, S and V of the leaves.
+
+    Each of `shape_distances` adds 32 on the excess green, background included, which tell the leaves' width.
+    """
     picture, leaves = preprocess(rgb)
-    tables = [
-        cooccurrence_features(quantised(plane, levels), levels, leaves, distance)
-        for distance in distances
-        for plane in hsv(picture)
-    ]
+    planes = [quantised(plane, levels) for plane in hsv(picture)]
+    tables = [cooccurrence_features(plane, levels, leaves, distance) for distance in distances for plane in planes]
+    green = (quantised(excess_green(picture), 7, 0, 140) + 1) * leaves
+    tables += [cooccurrence_features(green, 8, None, distance) for distance in shape_distances]
     return np.nan_to_num(np.array([[table.mean(axis=0), table.std(axis=0)] for table in tables]).ravel())

@@ -13,7 +13,7 @@ from geoweed.jit import Array
 
 FEATURES = ("embedding", "texture")
 _BATCH = 16
-_DISTANCES = (1, 2, 4)
+_DISTANCES = {"distances": (1, 4), "shape_distances": (2, 6, 16)}
 _loading, _loaded = threading.Lock(), dict[str, Any]()
 
 
@@ -28,7 +28,7 @@ class Describer:
     def describe(self, photos: Sequence[Photo]) -> Array:
         """(photos, features) float32."""
         if self.features == "texture":
-            values = np.array([photo_features(read_photo(photo), distances=_DISTANCES) for photo in photos], np.float32)
+            values = np.array([photo_features(read_photo(photo), 64, **_DISTANCES) for photo in photos], np.float32)
             # These features span decades, and their roots are far closer to normal.
             return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
         network = self._network()

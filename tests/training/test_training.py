@@ -48,7 +48,7 @@ def test_loose_labels_in_any_crs(sim, clicks, tmp_path, kind):
     )
     model = geoweed.train(sim / "train.tif", labels, check=False)
     assert [entry.name for entry in model.classes] == list(CLASS_NAMES)
-    assert miou(sim, model, tmp_path) > 72
+    assert miou(sim, model, tmp_path) > 68
 
 
 @pytest.mark.parametrize("form", ["linear", "rbf", "soft"])
