@@ -8,6 +8,7 @@ import shapely
 
 import geoweed
 from benchmarks.bench import command, megapixels
+from geoweed.scheduling import Step, run_flow
 from tests import helpers, servers
 
 
@@ -32,6 +33,15 @@ def farm_prescription(bench):
         yield *size, "export as a shapefile", run.wall_s, f"{run.peak_gib:.2f}", ""
 
 
+def _task_rate(address, count=2000):
+    def flow():
+        yield Step("", [int] * count, count)
+
+    start = time.perf_counter()
+    run_flow(flow(), scheduler=address)
+    return count / (time.perf_counter() - start)
+
+
 def season(bench):
     image, model = bench.mosaic("tiled", 8192), bench.model(bench.fields[0])
 
@@ -48,11 +58,13 @@ def season(bench):
     (logs := bench.fresh("cluster")).mkdir()
     with servers.Cluster(logs) as cluster:
         command("run", workflow(bench.fields[0] / "test.tif", 4), "--scheduler", cluster.address)
-        two = command("run", workflow(image, 6), "--scheduler", cluster.address).wall_s
+        two = command("run", workflow(image, 16), "--scheduler", cluster.address).wall_s
+        rate = _task_rate(cluster.address)
         cluster.kill("two")
-        one = command("run", workflow(image, 6), "--scheduler", cluster.address).wall_s
-    yield f"6 flights of {megapixels(image):.0f} Mpx with prescriptions: one worker process, seconds", one
+        one = command("run", workflow(image, 16), "--scheduler", cluster.address).wall_s
+    yield f"16 flights of {megapixels(image):.0f} Mpx with prescriptions: one worker process, seconds", one
     yield "two worker processes, seconds", two
+    yield "empty tasks a second, through the scheduler", rate
     yield "ratio", f"{one / two:.2f}"
 
     # A VRT that enlarges a small source stands in for a 10 Gpx flight.
