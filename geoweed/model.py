@@ -1,6 +1,6 @@
 """A trained model: its classes, the imagery that it expects, and its method."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from geoweed.classify.svm import Svm
 from geoweed.features.colour import Palette
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.imagery.view import View
+from geoweed.method import refine
 from geoweed.method.doubt import Familiar
 from geoweed.method.fallow import Fallow
 from geoweed.method.patch import PatchMethod
@@ -55,4 +56,12 @@ class Model:
 def load_model(location: storage.Location | Model) -> Model:
     """Read a model file from a path or URL."""
     parts = ClassInfo, Pipeline, Palette, Gate, Svm, Familiar, Fallow, PatchMethod
-    return location if isinstance(location, Model) else model_file.load(location, Model, parts)
+    return location if isinstance(location, Model) else model_file.load(location, Model, parts, _upgraded)
+
+
+def _upgraded(model: Model, version: int) -> Model:
+    if version == 1 and isinstance(model.method, Pipeline):
+        # Its refinement never saw a pixel's neighbours, and gives them no weight.
+        refinement = model.method.refinement.widened(refine.feature_count(len(model.classes)))
+        return replace(model, method=replace(model.method, refinement=refinement))
+    return model

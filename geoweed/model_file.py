@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar, cast
 
@@ -14,7 +14,7 @@ import numpy as np
 from geoweed import storage
 from geoweed.errors import GeoweedError
 
-FORMAT, VERSION = "geoweed-model", 1
+FORMAT, VERSION = "geoweed-model", 2
 MAX_BYTES = 1 << 30
 _MADE_BY = {"Model": "geoweed train", "SpeciesModel": "geoweed chips train", "Describer": "geoweed chips finetune"}
 T = TypeVar("T")
@@ -61,8 +61,10 @@ def save(model: Any, location: storage.Location, overwrite: bool) -> None:
     storage.write(location, buffer.getvalue())
 
 
-def load(location: storage.Location, kind: type[T], parts: Sequence[type]) -> T:
-    """Only `kind` and the dataclasses in `parts` are ever built."""
+def load(
+    location: storage.Location, kind: type[T], parts: Sequence[type], upgrade: Callable[[T, int], T] | None = None
+) -> T:
+    """Only `kind` and the dataclasses in `parts` are ever built. `upgrade` is given the model and its version."""
     name, kinds = storage.redact(location), {known.__name__: known for known in (kind, *parts)}
     if (storage.info(location) or {}).get("size", 0) > MAX_BYTES:
         raise GeoweedError(f"{name} is not a geoweed model: it is over the limit of 1 GiB")
@@ -93,6 +95,7 @@ def load(location: storage.Location, kind: type[T], parts: Sequence[type]) -> T:
                     f"{name} comes from `{_MADE_BY[found]}`, but a file from `{_MADE_BY[kind.__name__]}` is needed here"
                 )
             model = decode(description["model"])
+        model = upgrade(model, description["version"]) if upgrade else model
         if not model.check():
             raise ValueError("its arrays do not fit each other")
     except (

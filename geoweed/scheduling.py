@@ -41,6 +41,14 @@ def single(title: str, task: Task) -> Flow:
     return (yield Step(title, [task]))[0]
 
 
+_HOW_MANY = Step("", [], 0)
+
+
+def concurrency() -> Flow:
+    """How many tasks run at a time, for `yield from`."""
+    return (yield _HOW_MANY)[0]
+
+
 @dataclass(frozen=True)
 class Pool:
     submit: Callable[[Task], Any]
@@ -122,7 +130,8 @@ def run_flows(
             while True:
                 flow, error, running.error = running.flow, running.error, None
                 step = flow.throw(error) if error else next(flow) if first else flow.send(running.results)
-                running.step, running.waiting, running.results = step, iter(step.tasks), []
+                running.step, running.waiting = step, iter(step.tasks)
+                running.results = [pool.slots()] if step is _HOW_MANY else []
                 running.submitted = running.done = 0
                 if step.count:
                     return report(running)

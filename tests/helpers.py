@@ -12,7 +12,8 @@ from affine import Affine
 
 import geoweed
 from geoweed.classes import assign_roles
-from geoweed.method.prediction import Prediction, decide
+from geoweed.method.prediction import Prediction
+from geoweed.segment.pixels import Pixels
 
 UTM, WEST, NORTH = "EPSG:32632", 612_000, 5_761_000
 
@@ -73,11 +74,11 @@ class Painted:
         return np.rint(bands[:1] / bands[1].clip(1) * 5).astype(np.uint8)
 
     def predict(self, planes, valid, core, classes, blur):
-        out, at = Prediction.bare(valid.shape, classes), np.flatnonzero(planes[0] > SOIL)
+        out, chosen = Prediction.bare(valid.shape, classes), planes[0] > SOIL
         table = np.vstack([np.eye(5), [0.8, 0, 0.2, 0, 0], [1, 0, 0, 0, 0]]).astype(np.float32)
-        decide(np.ascontiguousarray(table[planes[0].ravel()[at].clip(1, 7) - 1].T), classes, at, out)
+        out.put(Pixels.of(chosen), table[planes[0][chosen].clip(1, 7) - 1].T, classes)
         out.doubtful[planes[0] == ODD] = 1
-        return out
+        return out.cut(core)
 
 
 def painted_result(folder, codes, pixel_m=0.025, crs=UTM, west=WEST, north=NORTH, **options):

@@ -1,13 +1,14 @@
 """A support vector machine with a fixed cost per sample, whatever it was trained on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from geoweed.jit import Array, kernel
+from geoweed.simd import floats, load, maximum, splat, store
 
-_LANES = 128
+_LANES, _WIDTH = 64, 32
 """Samples scored side by side. Every lane does the same operations, so batching never changes a score."""
 
 
@@ -16,6 +17,7 @@ class Svm:
     """scores = weights . [exp(-|z - landmark|^2) for each landmark, z, 1], where z = projection . [x, 1].
 
     Samples are columns: inputs are (features, n), uint8 or float32, and outputs are (classes, n) float32.
+    Any further rows of the input are left alone.
     """
 
     projection: Array
@@ -34,9 +36,15 @@ class Svm:
         count, size = self.landmarks.shape
         return self.projection.shape == (size, features + 1) and self.weights.shape == (classes, count + size + 1)
 
+    def widened(self, features: int) -> "Svm":
+        """With more inputs, which change no score."""
+        own = self.projection.shape[1] - 1
+        return replace(self, projection=np.insert(self.projection, [own] * (features - own), 0, axis=1))
+
     def _run(self, samples: Array, normalise: bool) -> Array:
         out = np.empty((len(self.weights), samples.shape[1]), np.float32)
-        _score(np.ascontiguousarray(samples), *self._matrices, self.landmarks.shape[1], normalise, out)
+        samples = np.ascontiguousarray(samples, np.uint8 if samples.dtype == np.uint8 else np.float32)
+        _score(samples, *self._matrices, self.landmarks.shape[1], normalise, out)
         return out
 
     @cached_property
@@ -47,7 +55,7 @@ class Svm:
         distance = np.column_stack([2 * self.landmarks, -(self.landmarks**2).sum(1), -np.ones(count)])
         weights = np.insert(self.weights, [count] * (-count % 4), 0, axis=1)
         projection, distance, weights = (
-            np.pad(matrix, [(0, -side % 4) for side in matrix.shape]).astype(np.float32)
+            np.ascontiguousarray(np.pad(matrix, [(0, -len(matrix) % 4), (0, 0)]), np.float32)
             for matrix in (self.projection, distance, weights)
         )
         return projection, distance, weights
@@ -57,84 +65,77 @@ class Svm:
 def _score(
     samples: Array, projection: Array, distance: Array, weights: Array, size: int, normalise: bool, out: Array
 ) -> None:
-    features, count = samples.shape
-    landmarks = len(distance)
-    inputs = np.zeros((projection.shape[1], _LANES), np.float32)
-    hidden = np.zeros((landmarks + distance.shape[1], _LANES), np.float32)
+    features, count, landmarks = projection.shape[1] - 1, samples.shape[1], len(distance)
+    inputs = np.ones((features + 1, _LANES), np.float32)
+    hidden = np.zeros((landmarks + len(projection) + 2, _LANES), np.float32)
     scores = np.zeros((len(weights), _LANES), np.float32)
-    point = hidden[landmarks:]
-    inputs[features] = 1
+    point, wanted = hidden[landmarks:], scores[: len(out)]
     for start in range(0, count, _LANES):
-        used = min(_LANES, count - start)
         for feature in range(features):
-            source, target = samples[feature, start:], inputs[feature]
-            for lane in range(used):
-                target[lane] = source[lane]
-        _multiply(projection, inputs, point)
-        point[size] = 1
-        norm = point[size + 1]
-        norm[:] = 0
-        for axis in range(size):
-            for lane in range(_LANES):
-                norm[lane] += point[axis, lane] * point[axis, lane]
-        _multiply(distance, point, hidden)
-        _exponentiate(hidden[:landmarks].reshape(-1))
-        _multiply(weights, hidden, scores)
+            for lane in range(0, min(_LANES, count - start), _WIDTH):
+                values = load(samples, feature * count + start + lane, _WIDTH, count - start - lane)
+                store(inputs, feature * _LANES + lane, floats(values), _WIDTH)
+        multiply(projection, inputs, point)
+        for lane in range(0, _LANES, _WIDTH):
+            norm = splat(np.float32(0), _WIDTH)
+            for axis in range(size):
+                along = load(point, axis * _LANES + lane, _WIDTH, _WIDTH)
+                norm = norm + along * along
+            store(point, size * _LANES + lane, splat(np.float32(1), _WIDTH), _WIDTH)
+            store(point, (size + 1) * _LANES + lane, norm, _WIDTH)
+        multiply(distance, point, hidden)
+        for at in range(0, landmarks * _LANES, _WIDTH):
+            store(hidden, at, _exponential(load(hidden, at, _WIDTH, _WIDTH)), _WIDTH)
+        multiply(weights, hidden, scores)
         if normalise:
-            softmax(scores[: len(out)])
+            softmax(wanted)
         for row in range(len(out)):
-            scored, result = scores[row], out[row, start:]
-            for lane in range(used):
-                result[lane] = scored[lane]
+            for lane in range(0, min(_LANES, count - start), _WIDTH):
+                scored = load(scores, row * _LANES + lane, _WIDTH, _WIDTH)
+                store(out, row * count + start + lane, scored, count - start - lane)
 
 
 @kernel
-def _multiply(matrix: Array, lanes: Array, out: Array) -> None:
-    """out = matrix @ lanes, two rows by four columns at a time so that each load is used again."""
-    for i in range(0, len(matrix), 2):
-        first, second = out[i], out[i + 1]
-        for lane in range(len(first)):
-            first[lane] = 0
-            second[lane] = 0
-        for j in range(0, matrix.shape[1], 4):
-            a0, a1, a2, a3 = matrix[i, j], matrix[i, j + 1], matrix[i, j + 2], matrix[i, j + 3]
-            b0, b1, b2, b3 = matrix[i + 1, j], matrix[i + 1, j + 1], matrix[i + 1, j + 2], matrix[i + 1, j + 3]
-            x0, x1, x2, x3 = lanes[j], lanes[j + 1], lanes[j + 2], lanes[j + 3]
-            for lane in range(len(first)):
-                v0, v1, v2, v3 = x0[lane], x1[lane], x2[lane], x3[lane]
-                first[lane] = first[lane] + a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
-                second[lane] = second[lane] + b0 * v0 + b1 * v1 + b2 * v2 + b3 * v3
+def multiply(matrix: Array, lanes: Array, out: Array) -> None:
+    """out = matrix @ lanes, where the matrix has a multiple of 4 rows and the lanes a multiple of 32 columns."""
+    count = lanes.shape[1]
+    for lane in range(0, count, _WIDTH):
+        for i in range(0, len(matrix), 4):
+            a = b = c = d = splat(np.float32(0), _WIDTH)
+            first, second, third, fourth = np.uint64(i), np.uint64(i + 1), np.uint64(i + 2), np.uint64(i + 3)
+            for j in range(matrix.shape[1]):
+                x = load(lanes, j * count + lane, _WIDTH, _WIDTH)
+                a, b = a + x * matrix[first, j], b + x * matrix[second, j]
+                c, d = c + x * matrix[third, j], d + x * matrix[fourth, j]
+            store(out, i * count + lane, a, _WIDTH)
+            store(out, (i + 1) * count + lane, b, _WIDTH)
+            store(out, (i + 2) * count + lane, c, _WIDTH)
+            store(out, (i + 3) * count + lane, d, _WIDTH)
 
 
 @kernel
-def _exponentiate(values: Array) -> None:
-    """exp(v) for v <= 0, to 4 digits, as exp(v / 32) to the 32nd power. Unlike the C library's, it vectorises."""
-    for i in range(len(values)):
-        v = max(values[i], np.float32(-24)) * np.float32(1 / 32)
-        e = np.float32(1) + v * (
-            np.float32(1) + v * (np.float32(1 / 2) + v * (np.float32(1 / 6) + v * np.float32(1 / 24)))
-        )
-        for _ in range(5):
-            e *= e
-        values[i] = e
+def _exponential(values: Array) -> Array:
+    """exp(v) for v <= 0, to 4 digits, as exp(v / 32) to the 32nd power."""
+    v = maximum(values, -24) * (1 / 32)
+    e = (((v * (1 / 24) + 1 / 6) * v + 1 / 2) * v + 1) * v + 1
+    for _ in range(5):
+        e = e * e
+    return e
 
 
 @kernel
 def softmax(scores: Array) -> None:
-    """Turn (classes, n) float32 log-odds into probabilities, in place."""
+    """Turn contiguous (classes, n) float32 log-odds into probabilities, in place."""
     count = scores.shape[1]
-    work = scores[0].copy()
-    for row in scores:
-        for i in range(count):
-            work[i] = max(work[i], row[i])
-    for row in scores:
-        for i in range(count):
-            row[i] -= work[i]
-    _exponentiate(scores.reshape(-1))
-    work[:] = 0
-    for row in scores:
-        for i in range(count):
-            work[i] += row[i]
-    for row in scores:
-        for i in range(count):
-            row[i] /= work[i]
+    for lane in range(0, count, _WIDTH):
+        highest, total = load(scores, lane, _WIDTH, count - lane), splat(np.float32(0), _WIDTH)
+        for row in range(len(scores)):
+            highest = maximum(highest, load(scores, row * count + lane, _WIDTH, count - lane))
+        for row in range(len(scores)):
+            odds = _exponential(load(scores, row * count + lane, _WIDTH, count - lane) - highest)
+            store(scores, row * count + lane, odds, count - lane)
+            total = total + odds
+        for row in range(len(scores)):
+            store(
+                scores, row * count + lane, load(scores, row * count + lane, _WIDTH, count - lane) / total, count - lane
+            )

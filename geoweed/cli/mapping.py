@@ -116,8 +116,10 @@ def _train(images: list[str], out: str, overwrite: bool = False, **given: Any) -
 
 def _map(image: list[str], model: str | None, out: str, **given: Any) -> None:
     """Map the weeds in a mosaic. An unfinished run goes on where it stopped."""
+    from geoweed.allocator import keep_freed_memory
     from geoweed.info import result_facts
 
+    keep_freed_memory()
     with progress_bars() as progress:
         result = geoweed.map_to_folder(image, model, out, progress=progress, **given)
     facts = result_facts(result)

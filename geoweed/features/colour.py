@@ -1,11 +1,14 @@
 """Colour planes that do not change with the light: greenness, brightness and the remaining hues."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
+from geoweed.segment.pixels import STRIP_PX
+from geoweed.simd import floats, load, maximum, minimum, splat, store, truncated, where
 
 GREEN, BRIGHT = 0, 1
 SOIL_GREEN, PLANT_GREEN = 64, 160
@@ -15,6 +18,7 @@ DARK_OFFSET = 12.0
 """Added to the brightness before dividing by it, so that noise in deep shadow does not look like colour."""
 
 BLOCK_PX = 16
+_WIDTH = 32
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Palette:
     def colours(self, bands: Array, valid: Array) -> Array:
         """(n, y, x) uint8 planes from (n, y, x) uint8 bands."""
         out = np.empty(bands.shape, np.uint8)
-        _project(bands, valid, self.weights, self.soil, np.empty((3, bands.shape[2]), np.float32), out)
+        _project(np.ascontiguousarray(bands), np.ascontiguousarray(valid).view(np.uint8), self.weights, self.soil, out)
         return out
 
     def fits(self, bands: int) -> bool:
@@ -42,61 +46,43 @@ def shares(pixels: Array) -> Array:
 
 
 @kernel
-def _project(bands: Array, valid: Array, weights: Array, soil: Array, work: Array, out: Array) -> None:
-    count, height, width = bands.shape
-    mean, inverse, total = work[0], work[1], work[2]
-    for y in range(height):
-        mean[:] = 0
+def _project(bands: Array, valid: Array, weights: Array, soil: Array, out: Array) -> None:
+    count, size = len(bands), valid.size
+    for at in range(0, size, _WIDTH):
+        mean, imaged = splat(np.float32(0), _WIDTH), load(valid, at, _WIDTH, size - at) != 0
         for band in range(count):
-            row = bands[band, y]
-            for x in range(width):
-                mean[x] += np.float32(row[x]) * np.float32(1 / count)
-        for x in range(width):
-            inverse[x] = np.float32(1) / (mean[x] + np.float32(DARK_OFFSET))
+            mean = mean + floats(load(bands, band * size + at, _WIDTH, size - at)) * (1 / count)
+        inverse = splat(np.float32(1), _WIDTH) / (mean + DARK_OFFSET)
         for plane in range(count):
-            if plane == BRIGHT:
-                _store(mean, valid[y], soil[plane], out[plane, y])
-                continue
-            total[:] = weights[plane, count]
-            for band in range(count):
-                row, weight = bands[band, y], weights[plane, band]
-                for x in range(width):
-                    total[x] += weight * np.float32(row[x]) * inverse[x]
-            _store(total, valid[y], soil[plane], out[plane, y])
+            level = mean
+            if plane != BRIGHT:
+                level = splat(np.float32(0), _WIDTH)
+                for band in range(count):
+                    level = level + floats(load(bands, band * size + at, _WIDTH, size - at)) * weights[plane, band]
+                level = level * inverse + weights[plane, count]
+            stored = truncated(minimum(maximum(level + 0.5, 0), 255))
+            store(out, plane * size + at, where(imaged, stored, soil[plane]), size - at)
 
 
-@kernel
-def _store(values: Array, valid: Array, fill: int, out: Array) -> None:
-    for x in range(len(out)):
-        level = np.uint8(np.int32(min(max(values[x] + np.float32(0.5), np.float32(0)), np.float32(255))))
-        out[x] = level if valid[x] else fill
+def local_means(
+    planes: Sequence[Array] | Array, mask_of: Callable[[Window], Array], typical: Array, radii: tuple[int, ...]
+) -> Array:
+    """Each plane's mean under a mask, round each block: (n, block rows, block columns) uint8.
 
-
-def local_means(planes: Sequence[Array] | Array, mask: Array, typical: Array, radii: tuple[int, ...]) -> Array:
-    """Each plane's mean where the mask holds, round each block: (n, block rows, block columns) uint8.
-
-    `radii` are in blocks. Where the mask is scarce, as soil is under a closed canopy, a mean tends to `typical`.
+    The mask is made strip by strip. Where it is scarce, as soil is under a closed canopy, a mean tends to `typical`.
+    `radii` are in blocks.
     """
-    sums = np.zeros((len(planes) + 1, *(-(-side // BLOCK_PX) for side in mask.shape)), np.int32)
-    for plane, total in zip([*planes, mask.view(np.uint8)], sums, strict=True):
-        block_sums(plane, mask.view(np.uint8), BLOCK_PX, total)
+    whole = Window(0, 0, *planes[0].shape)
+    sums = np.zeros((len(planes) + 1, *whole.coarsened(BLOCK_PX, BLOCK_PX).shape), np.int32)
+    for strip in whole.strips(STRIP_PX):
+        mask, blocks = mask_of(strip).view(np.uint8), strip.coarsened(BLOCK_PX, BLOCK_PX)
+        for plane, total in zip([*(plane[strip.slices] for plane in planes), mask], sums, strict=True):
+            block_sums(plane, mask, BLOCK_PX, total[blocks.slices])
     grids, prior = [], BLOCK_PX**2 // 2
     for radius in radii:
         near = window_sums(sums, radius)
         grids += list((near[:-1] + prior * typical[:, None, None].astype(np.int32)) // (near[-1] + prior))
     return np.array(grids).astype(np.uint8)
-
-
-@kernel
-def take_blocks(grids: Array, at: Array, width: int, out: Array) -> None:
-    """Look up ascending flat pixel positions in grids of blocks."""
-    y = 0
-    for i in range(len(at)):
-        while at[i] >= (y + 1) * width:
-            y += 1
-        block_y, block_x = np.uint64(y // BLOCK_PX), np.uint64((at[i] - y * width) // BLOCK_PX)
-        for grid in range(len(grids)):
-            out[grid, i] = grids[grid, block_y, block_x]
 
 
 @kernel
@@ -109,11 +95,11 @@ def block_sums(plane: Array, mask: Array, side: int, out: Array) -> None:
         for y in range(block_y * side, min(block_y * side + side, height)):
             row, keep = plane[y], mask[y]
             for x in range(width):
-                columns[x] += row[x] if keep[x] else np.uint8(0)
+                columns[x] += np.uint8(row[x] * keep[x])
         for block_x in range(out.shape[1]):
             total = 0
-            for value in columns[block_x * side : block_x * side + side]:
-                total += value
+            for x in range(block_x * side, block_x * side + side):
+                total += columns[np.uint64(x)]
             out[block_y, block_x] = total
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import grouped
+from geoweed.simd import load, splat, store
 
-_BUCKET_PX = 32
+_BUCKET_PX, _WIDTH, _COLUMNS = 32, 16, 64
 ROW_BLOCK_PX, ROW_RADIUS_PX = 64, 176
 ROW_REACH_PX = ROW_BLOCK_PX // 2 + ROW_RADIUS_PX
 _BIN_PX, _DIRECTIONS, _LEAST_MASS = 4, 64, 0.5
@@ -28,77 +29,83 @@ class Places:
     """(regions, 2) int32 row and column."""
     first: Array
     order: Array
+    points: Array
+    """(2, regions) float32: the centres in that order."""
     columns: int
 
     @classmethod
     def of(cls, centre: Array, shape: tuple[int, ...]) -> "Places":
         rows, columns = (side // _BUCKET_PX + 1 for side in shape)
-        bucket = centre[:, 0] // _BUCKET_PX * columns + centre[:, 1] // _BUCKET_PX
-        return cls(centre, *grouped(bucket, rows * columns), columns)
+        first, order = grouped(centre[:, 0] // _BUCKET_PX * columns + centre[:, 1] // _BUCKET_PX, rows * columns)
+        return cls(centre, first, order, np.ascontiguousarray(centre[order].T, np.float32), columns)
 
     def means(self, values: Array, mass: Array, radius_px: int, wanted: Array) -> Array:
         """For the wanted regions: the means of (regions, n) values within a radius, then the vegetation's cover."""
-        out = np.zeros((len(wanted), values.shape[1] + 1), np.float32)
-        _means(self.centre, self.first, self.order, self.columns, values, mass, radius_px, wanted, out)
+        out = np.empty((len(wanted), values.shape[1] + 1), np.float32)
+        values = np.ascontiguousarray(values)
+        _means(self.centre[wanted], self.points, self.first, self.order, self.columns, values, mass, radius_px, out)
         return out
 
     def rows(self, mass: Array, wanted: Array) -> Array:
         """(wanted, ROW_FEATURES): how the `mass` lines up through each region, in the local row direction."""
         block = self.centre[wanted] // ROW_BLOCK_PX
-        block_first, block_order = grouped(block[:, 0] * self.columns + block[:, 1], 0)
+        blocks = grouped(block[:, 0] * self.columns + block[:, 1], 0)
         out = np.zeros((len(wanted), ROW_FEATURES), np.float32)
-        _rows(self.centre, self.first, self.order, self.columns, mass, wanted, block_first, block_order, out)
+        _rows(self.centre, self.points, self.first, self.order, self.columns, mass, wanted, *blocks, out)
         return out
 
 
 @kernel
 def _near(
-    centre: Array, first: Array, order: Array, columns: int, y: int, x: int, radius: int, found: Array, weight: Array
+    points: Array, first: Array, order: Array, columns: int, y: int, x: int, radius: int, found: Array, weight: Array
 ) -> int:
     """List the regions within a radius of a point, with weights that fall to zero there."""
-    count = 0
+    count, size = 0, points.shape[1]
     left, right = max(x - radius, 0) // _BUCKET_PX, min((x + radius) // _BUCKET_PX + 1, columns)
     for row in range(max(y - radius, 0) // _BUCKET_PX, min((y + radius) // _BUCKET_PX + 1, len(first) // columns)):
-        for place in range(first[row * columns + left], first[min(row * columns + right, len(first) - 1)]):
-            other = np.uint64(order[np.uint64(place)])
-            inside = radius * radius - (centre[other, 0] - y) ** 2 - (centre[other, 1] - x) ** 2
-            found[count], weight[count] = other, np.float32(inside) * np.float32(1 / (radius * radius))
-            count += inside > 0
+        start, stop = first[row * columns + left], first[min(row * columns + right, len(first) - 1)]
+        for at in range(start, stop, _WIDTH):
+            dy, dx = load(points, at, _WIDTH, size - at) - y, load(points, size + at, _WIDTH, size - at) - x
+            store(weight, count + at - start, (dy * dy + dx * dx - radius * radius) * (-1 / (radius * radius)), _WIDTH)
+        shift = count - start
+        for at in range(start, stop):
+            own = weight[np.uint64(at + shift)]
+            found[np.uint64(count)], weight[np.uint64(count)] = order[np.uint64(at)], own
+            count += own > 0
     return count
 
 
 @kernel
 def _means(
-    centre: Array, first: Array, order: Array, columns: int, values: Array, mass: Array, radius: int,
-    wanted: Array, out: Array,
+    centre: Array, points: Array, first: Array, order: Array, columns: int, values: Array, mass: Array, radius: int,
+    out: Array,
 ) -> None:  # fmt: skip
-    found, weight = np.empty(len(centre) + 1, np.uint32), np.empty(len(centre) + 1, np.float32)
-    for index, region in enumerate(wanted):
-        count = _near(centre, first, order, columns, centre[region, 0], centre[region, 1], radius, found, weight)
-        total, mean = np.float32(0), out[index]
-        for k in range(count):
-            share, other = weight[k] * weight[k] * mass[found[k]], values[found[k]]
-            total += share
-            for column in range(len(other)):
-                mean[column] += share * other[column]
-        for column in range(values.shape[1]):
-            mean[column] /= total
-        mean[-1] = np.sqrt(total) / radius
+    found, weight = np.empty(len(order) + 1, np.uint32), np.empty(len(order) + _WIDTH, np.float32)
+    size = values.shape[1]
+    for index in range(len(out)):
+        count = _near(points, first, order, columns, centre[index, 0], centre[index, 1], radius, found, weight)
+        for column in range(0, max(size, 1), _COLUMNS):
+            total, mean = np.float32(0), splat(np.float32(0), _COLUMNS)
+            for k in range(count):
+                share, at = weight[k] * weight[k] * mass[found[k]], found[k] * size + column
+                total, mean = total + share, mean + load(values, at, _COLUMNS, values.size - at) * share
+            store(out, index * (size + 1) + column, mean * (np.float32(1) / total), size - column)
+            out[index, size] = np.sqrt(total) / radius
 
 
 @kernel
 def _rows(
-    centre: Array, first: Array, order: Array, columns: int, mass: Array, wanted: Array,
+    centre: Array, points: Array, first: Array, order: Array, columns: int, mass: Array, wanted: Array,
     block_first: Array, block_order: Array, out: Array,
 ) -> None:  # fmt: skip
-    found, weight = np.empty(len(centre) + 1, np.uint32), np.empty(len(centre) + 1, np.float32)
+    found, weight = np.empty(len(order) + 1, np.uint32), np.empty(len(order) + _WIDTH, np.float32)
     profiles, lines = np.empty((_BINS, _DIRECTIONS), np.float32), np.empty((ROW_FEATURES - 1, _LINES), np.float32)
     for block in range(len(block_first) - 1):
         members = block_order[block_first[block] : block_first[block + 1]]
         if len(members) == 0:
             continue
         y, x = block // columns * ROW_BLOCK_PX + ROW_BLOCK_PX // 2, block % columns * ROW_BLOCK_PX + ROW_BLOCK_PX // 2
-        count = _near(centre, first, order, columns, y, x, ROW_RADIUS_PX, found, weight)
+        count = _near(points, first, order, columns, y, x, ROW_RADIUS_PX, found, weight)
         for k in range(count):
             weight[k] *= mass[found[k]]
         best, clarity = _row_direction(centre, y, x, found[:count], weight, profiles)

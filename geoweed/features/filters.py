@@ -1,87 +1,215 @@
 """Three-tap filters on uint8 planes. Chained with doubling steps, they cover any scale in a few passes.
 
-Each reaches `step` pixels, and repeats the plane's edge.
+A `Filter` only says how a plane is made. A `Bank` of them is worked out in patches that fit the processor's cache,
+and only where there are pixels to describe. Beyond a plane's edge, that edge is repeated.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
+from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
+from geoweed.segment.pixels import PATCH_COLUMNS, STRIP_PX, Pixels, copy_bytes
+from geoweed.segment.runs import ROW, START, STOP
+from geoweed.simd import load, maximum, minimum, store
 
-_MEAN, _MAX, _MIN = range(3)
+_PLANE, _MEAN, _MAX, _MIN, _DETAIL, _TAKE = range(6)
+_WIDTH = 64
+_PIECE = _WIDTH - 1
+"""Runs move in pieces that are never a whole vector, so that no branch depends on their length."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    plane: int
+    """Which of the input planes it starts from."""
+    operation: int = _PLANE
+    step: int = 0
+    sources: tuple["Filter", ...] = ()
+    shift: tuple[int, int] = (0, 0)
+
+    def smooth(self, *steps: int) -> "Filter":
+        """Blur with weights 1, 2, 1 at each step in turn."""
+        return self._chain(_MEAN, steps)
+
+    def grow(self, *steps: int) -> "Filter":
+        """Take the largest of the taps: a dilation."""
+        return self._chain(_MAX, steps)
+
+    def shrink(self, *steps: int) -> "Filter":
+        """Take the smallest of the taps: an erosion."""
+        return self._chain(_MIN, steps)
+
+    def detail(self, step: int) -> "Filter":
+        """What a blur takes away, without its sign: times 8, and held at 255."""
+        return Filter(self.plane, _DETAIL, 0, (self, self.smooth(step)))
+
+    def beside(self, down: int, across: int) -> "Filter":
+        """Its value at a neighbour. This must come last in a chain."""
+        return replace(self, shift=(down, across))
+
+    def ring(self, step: int) -> list["Filter"]:
+        """Its values at the eight neighbours that are `step` away: first left, right, above and below."""
+        ways = (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)
+        return [self.beside(down * step, across * step) for down, across in ways]
+
+    def _chain(self, operation: int, steps: tuple[int, ...]) -> "Filter":
+        return Filter(self.plane, operation, steps[0], (self,))._chain(operation, steps[1:]) if steps else self
+
+
+class Bank:
+    """Filters that are worked out together, so that they share their first passes."""
+
+    def __init__(self, filters: Sequence[Filter]) -> None:
+        self.filters = tuple(filters)
+        self._programs = {plane: _program(self.filters, plane) for plane in {own.plane for own in filters}}
+
+    def __len__(self) -> int:
+        return len(self.filters)
+
+    @property
+    def reach_px(self) -> int:
+        return max(int(program[0, -1]) for program in self._programs.values())
+
+    def at(self, planes: Sequence[Array] | Array, pixels: Pixels, spare_rows: int = 0) -> Array:
+        """(filters + spare_rows, pixels) uint8."""
+        table = np.empty((len(self) + spare_rows, len(pixels)), np.uint8)
+        for plane, program in self._programs.items():
+            _run(program, np.ascontiguousarray(planes[plane]), pixels.runs, pixels.offset, *pixels.by_patch, table)
+        return table
+
+
+def filtered(planes: Sequence[Array] | Array, wanted: Filter, window: Window | None = None) -> Array:
+    """One filter at every pixel of a window, or of the whole planes."""
+    window = window or Window(0, 0, *planes[0].shape)
+    return _alone(wanted).at(planes, Pixels.filling(*window)).reshape(window.shape)
 
 
 def smooth(plane: Array, *steps: int) -> Array:
-    """Blur with weights 1, 2, 1 at each step in turn."""
-    return _chain(plane, steps, _MEAN)
+    return filtered([plane], Filter(0).smooth(*steps))
 
 
 def grow(plane: Array, *steps: int) -> Array:
-    """Take the largest of the taps: a dilation."""
-    return _chain(plane, steps, _MAX)
+    return filtered([plane], Filter(0).grow(*steps))
 
 
 def shrink(plane: Array, *steps: int) -> Array:
-    """Take the smallest of the taps: an erosion."""
-    return _chain(plane, steps, _MIN)
+    return filtered([plane], Filter(0).shrink(*steps))
 
 
-def _chain(plane: Array, steps: tuple[int, ...], operation: int) -> Array:
-    for step in steps:
-        out = np.empty(plane.shape, np.uint8)
-        _filter(plane, step, operation, np.empty(plane.shape[1] + 2 * step, np.uint8), out)
-        plane = out
-    return plane
+@cache
+def _alone(wanted: Filter) -> Bank:
+    return Bank([wanted])
+
+
+def _program(filters: Sequence[Filter], plane: int) -> Array:
+    """Rows of (operation, target, two sources, step, margin), where planes are numbered by their buffers.
+
+    A `_TAKE` is (operation, row of the table, source, down, across, 0).
+    """
+    margin: dict[Filter, int] = {}
+
+    def need(part: Filter, px: int) -> None:
+        for source in part.sources:
+            need(source, px + part.step)
+        margin[part] = max(margin.get(part, 0), px)
+
+    taken = [(row, own.beside(0, 0), own.shift) for row, own in enumerate(filters) if own.plane == plane]
+    for _, part, shift in taken:
+        need(part, max(map(abs, shift)))
+    passes, rows, buffer = list(margin), [], dict[Filter, int]()
+    for number, part in enumerate(passes):
+        busy = {buffer[source] for later in passes[number:] for source in later.sources if source in buffer}
+        buffer[part] = min(set(range(len(busy) + 1)) - busy)
+        first, second, *_ = *(buffer[source] for source in part.sources), 0, 0
+        rows.append((part.operation, buffer[part], first, second, part.step, margin[part]))
+        rows += [(_TAKE, row, buffer[part], *shift, 0) for row, source, shift in taken if source == part]
+    return np.array(rows, np.int64)
 
 
 @kernel
-def _filter(plane: Array, step: int, operation: int, line: Array, out: Array) -> None:
+def _run(program: Array, plane: Array, runs: Array, offset: Array, first: Array, order: Array, table: Array) -> None:
+    reach, buffers = program[0, 5], 0
+    for line in range(len(program)):
+        buffers = max(buffers, 0 if program[line, 0] == _TAKE else program[line, 1] + 1)
+    # A patch is one flat stretch. What wraps from row to row spoils only the margins.
+    side = (reach + 31) // 32 * 32
+    stride = PATCH_COLUMNS + 2 * side
+    size = (STRIP_PX + 2 * reach + 1) * stride
+    work = np.empty(buffers * size + 2 * stride, np.uint8)
+    places = np.empty((len(order) + table.shape[1] // _PIECE, 3), np.int64)
+    for patch in range(len(first) - 1):
+        if first[patch] == first[patch + 1]:
+            continue
+        top, left = runs[order[first[patch]], ROW], runs[order[first[patch]], START] // PATCH_COLUMNS * PATCH_COLUMNS
+        rows = runs[order[first[patch + 1] - 1], ROW] + 1 - top
+        count = 0
+        for k in range(first[patch], first[patch + 1]):
+            run = order[k]
+            for x in range(runs[run, START], runs[run, STOP], _PIECE):
+                places[count, 0] = (runs[run, ROW] - top) * stride + x - left + side
+                places[count, 1], places[count, 2] = offset[run] + x - runs[run, START], runs[run, STOP] - x
+                count += 1
+        origin = (reach + 1) * stride - np.int64(work.ctypes.data) % _WIDTH
+        for line in range(len(program)):
+            operation, target, source = program[line, 0], program[line, 1], origin + program[line, 2] * size
+            other, step, margin = program[line, 3], program[line, 4], program[line, 5]
+            if operation == _TAKE:
+                source, target = source + other * stride + step, target * table.shape[1]
+                for k in range(count):
+                    values = load(work, source + places[k, 0], _WIDTH, _WIDTH)
+                    store(table, target + places[k, 1], values, min(places[k, 2], _PIECE))
+            elif operation == _PLANE:
+                for y in range(-reach, rows + reach):
+                    _fetch(plane, top + y, left - side, stride, work, origin + y * stride)
+            else:
+                start, length = -margin * stride, (rows + 2 * margin) * stride
+                other, target = origin + other * size + start, origin + target * size + start
+                _sweep(operation, work, source + start, other, target, length, step, step * stride)
+
+
+@kernel
+def _fetch(plane: Array, y: int, left: int, count: int, work: Array, at: int) -> None:
     height, width = plane.shape
-    for y in range(height):
-        _combine(plane[max(y - step, 0)], plane[y], plane[min(y + step, height - 1)], operation, line[step:], width)
-        for x in range(step):
-            line[x] = line[step]
-            line[step + width + x] = line[step + width - 1]
-        _combine(line, line[step:], line[2 * step :], operation, out[y], width)
+    y, start, stop = min(max(y, 0), height - 1), max(left, 0), min(left + count, width)
+    copy_bytes(plane, y * width + start, work, at + start - left, stop - start)
+    for x in range(left, start):
+        work[np.uint64(at + x - left)] = plane[y, 0]
+    for x in range(stop, left + count):
+        work[np.uint64(at + x - left)] = plane[y, width - 1]
 
 
 @kernel
-def _combine(before: Array, centre: Array, after: Array, operation: int, out: Array, count: int) -> None:
+def _sweep(
+    operation: int, work: Array, source: int, other: int, target: int, length: int, across: int, down: int
+) -> None:
+    for i in range(0, length, _WIDTH):
+        if operation == _DETAIL:
+            a, b = load(work, source + i, _WIDTH, _WIDTH), load(work, other + i, _WIDTH, _WIDTH)
+            gap = minimum(maximum(a, b) - minimum(a, b), 32)
+            result = gap * 8 - (gap >> 5)
+        else:
+            left = _column(operation, work, source + i - across, down)
+            right = _column(operation, work, source + i + across, down)
+            result = _combine(operation, left, _column(operation, work, source + i, down), right)
+        store(work, target + i, result, _WIDTH)
+
+
+@kernel
+def _column(operation: int, work: Array, at: int, down: int) -> Array:
+    above, below = load(work, at - down, _WIDTH, _WIDTH), load(work, at + down, _WIDTH, _WIDTH)
+    return _combine(operation, above, load(work, at, _WIDTH, _WIDTH), below)
+
+
+@kernel
+def _combine(operation: int, before: Array, centre: Array, after: Array) -> Array:
     if operation == _MEAN:
         # Two halvings stay within 8 bits. One rounds down and the other up, so that a chain does not drift.
-        for x in range(count):
-            sides = np.uint8((before[x] & after[x]) + np.uint8((before[x] ^ after[x]) >> 1))
-            out[x] = np.uint8(sides | centre[x]) - np.uint8((sides ^ centre[x]) >> 1)
-    elif operation == _MAX:
-        for x in range(count):
-            out[x] = max(before[x], centre[x], after[x])
-    else:
-        for x in range(count):
-            out[x] = min(before[x], centre[x], after[x])
-
-
-def difference(first: Array, second: Array, gain: int) -> Array:
-    """The absolute difference of two planes times `gain`, held at 255."""
-    out = np.empty(first.shape, np.uint8)
-    _difference(first.reshape(-1), second.reshape(-1), gain, out.reshape(-1))
-    return out
-
-
-@kernel
-def _difference(first: Array, second: Array, gain: int, out: Array) -> None:
-    for i in range(len(out)):
-        gap = np.uint8(max(first[i], second[i]) - min(first[i], second[i]))
-        out[i] = min(np.uint16(gap * np.uint16(gain)), np.uint16(255))
-
-
-def gather(planes: list[Array], at: Array, spare_rows: int = 0) -> Array:
-    """The planes' values at flat positions: (planes + spare_rows, positions) uint8."""
-    table = np.empty((len(planes) + spare_rows, len(at)), np.uint8)
-    for plane, row in zip(planes, table, strict=False):
-        _take(plane.reshape(-1), at, row)
-    return table
-
-
-@kernel
-def _take(values: Array, at: Array, out: Array) -> None:
-    for i in range(len(at)):
-        out[i] = values[np.uint64(at[i])]
+        sides = (before & after) + ((before ^ after) >> 1)
+        return (sides | centre) - ((sides ^ centre) >> 1)
+    if operation == _MAX:
+        return maximum(maximum(before, centre), after)
+    return minimum(minimum(before, centre), after)

@@ -3,44 +3,46 @@
 None of it depends on the direction of north.
 """
 
+from functools import cache
+
 from geoweed.features.colour import BRIGHT, GREEN
-from geoweed.features.filters import difference, gather, grow, shrink, smooth
-from geoweed.jit import Array
+from geoweed.features.filters import Bank, Filter
 
 REACH_PX = 16
-
-
-def pixel_features(colours: Array, at: Array, spare_rows: int = 0) -> Array:
-    """(features + spare_rows, n) uint8 at flat positions, from colour planes."""
-    green = _scales(colours[GREEN], 1, 2, 4, 8)
-    bright = _scales(colours[BRIGHT], 1, 2, 4, 8)
-    greenest = grow(green[1], 1, 2)
-    planes = [
-        *green,
-        *bright,
-        greenest,
-        grow(greenest, 4),
-        shrink(green[1], 2),
-        smooth(difference(bright[0], bright[1], 8), 1, 2),
-        smooth(difference(green[1], green[2], 8), 1, 2),
-        smooth(difference(bright[1], bright[2], 8), 1),
-        smooth(difference(green[2], green[3], 8), 2, 4),
-        shrink(bright[1], 2),
-        grow(bright[1], 2),
-        # A closing: an outline takes in the gaps between leaves.
-        smooth(shrink(grow(greenest, 2), 1, 2, 2), 1),
-    ]
-    for hue in colours[BRIGHT + 1 :]:
-        planes += _scales(hue, 1, 2)[1:]
-    return gather(planes, at, spare_rows)
+UNBLURRED = 0, 5
+"""Which features are the greenness and the brightness themselves."""
 
 
 def feature_count(bands: int) -> int:
-    return 20 + 2 * (bands - 2)
+    return len(_looks(bands))
 
 
-def _scales(plane: Array, *steps: int) -> list[Array]:
-    planes = [plane]
-    for step in steps:
-        planes.append(smooth(planes[-1], step))
-    return planes
+@cache
+def pixel_bank(bands: int) -> Bank:
+    """Over colour planes: the features, then the four neighbours in greenness and in brightness."""
+    return Bank([*_looks(bands), *Filter(GREEN).ring(1)[:4], *Filter(BRIGHT).ring(1)[:4]])
+
+
+def _looks(bands: int) -> list[Filter]:
+    green, bright = _scales(GREEN, 1, 2, 4, 8), _scales(BRIGHT, 1, 2, 4, 8)
+    greenest = green[1].grow(1, 2)
+    return [
+        *green,
+        *bright,
+        greenest,
+        greenest.grow(4),
+        green[1].shrink(2),
+        bright[0].detail(1).smooth(1, 2),
+        green[1].detail(2).smooth(1, 2),
+        bright[1].detail(2).smooth(1),
+        green[2].detail(4).smooth(2, 4),
+        bright[1].shrink(2),
+        bright[1].grow(2),
+        # A closing: an outline takes in the gaps between leaves.
+        greenest.grow(2).shrink(1, 2, 2).smooth(1),
+        *(scale for hue in range(BRIGHT + 1, bands) for scale in _scales(hue, 1, 2)[1:]),
+    ]
+
+
+def _scales(plane: int, *steps: int) -> list[Filter]:
+    return [Filter(plane).smooth(*steps[:count]) for count in range(len(steps) + 1)]

@@ -3,15 +3,18 @@
 import numpy as np
 
 from geoweed.features import cooccurrence
-from geoweed.features.colour import BRIGHT, GREEN
 from geoweed.features.cooccurrence import describe_pairs
+from geoweed.features.pixels import UNBLURRED
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, START, STOP, count_of, grouped
+from geoweed.simd import floats, load, splat, store, total
 
 _LEVELS = 32
 _TEXTURE = np.array(
     [cooccurrence.FEATURES.index(name) for name in ("dissimilarity", "homogeneity", "correlation", "asm", "entropy")]
 )
+_RUN_PX = 8
+_INSIDE = np.repeat(np.array([1, 0], np.float32), _RUN_PX)
 _GRADIENT_FEATURES = 6
 EXTRA_FEATURES = _GRADIENT_FEATURES + len(_TEXTURE)
 
@@ -19,19 +22,20 @@ AREA, SUM_Y, SUM_X, SUM_YY, SUM_XX, SUM_XY, OUTLINE, TOP, LEFT, BOTTOM, RIGHT = 
 """Columns of a table of moments."""
 
 
-def appearance(runs: Array, region: Array, colours: Array, pixels: Array, columns: Array, weights: Array) -> Array:
-    """(regions, pixel features + EXTRA_FEATURES) float32.
+def appearance(runs: Array, region: Array, place: Array, table: Array, bright: Array) -> Array:
+    """(regions, pixel features + 2 + EXTRA_FEATURES) float32, for regions up to 8 px wide.
 
-    `columns` gives, for each pixel of the runs in turn, its place in the (features, n) `pixels` and in `weights`.
+    `table` is that of `pixel_bank`, with the chances of plant and crop as two last rows. `place` is each run's first
+    column in it.
     """
-    count = count_of(region)
+    count, looks = count_of(region), len(table) - 10
     first, order = grouped(region, count)
-    offset = np.concatenate([[0], np.cumsum(runs[:, STOP] - runs[:, START])])
-    out = np.empty((count, len(pixels) + EXTRA_FEATURES), np.float32)
-    _means(first, order, offset, columns, pixels, weights, out)
-    _gradients(first, order, runs, colours[GREEN], out[:, len(pixels) :])
-    _gradients(first, order, runs, colours[BRIGHT], out[:, len(pixels) + _GRADIENT_FEATURES // 2 :])
-    out[:, -len(_TEXTURE) :] = region_texture(runs, region, colours[BRIGHT], _TEXTURE)
+    out = np.empty((count, looks + 2 + EXTRA_FEATURES), np.float32)
+    length = runs[:, STOP] - runs[:, START]
+    _means(first, order, place, length, table, np.r_[:looks, looks + 8 : looks + 10], out)
+    for number, own in enumerate(UNBLURRED):
+        _gradients(first, order, place, length, table, own, looks + 4 * number, looks + 2 + 3 * number, out)
+    out[:, -len(_TEXTURE) :] = region_texture(runs, region, bright, _TEXTURE)
     return out
 
 
@@ -44,42 +48,50 @@ def region_texture(runs: Array, region: Array, plane: Array, wanted: Array) -> A
 
 
 @kernel
-def _means(
-    first: Array, order: Array, offset: Array, columns: Array, pixels: Array, weights: Array, out: Array
-) -> None:
-    sums = np.empty(len(pixels), np.uint32)
-    for region in range(len(out)):
-        sums[:] = 0
-        total = 0
-        for run in order[first[region] : first[region + 1]]:
-            # Neighbours are much alike, so every second pixel will do.
-            for place in range(offset[run], offset[run + 1], 2):
-                column = np.uint64(columns[np.uint64(place)])
-                total += weights[column]
-                for feature in range(len(sums)):
-                    sums[feature] += weights[column] * pixels[feature, column]
-        for feature in range(len(sums)):
-            out[region, feature] = np.float32(sums[feature]) / np.float32(total)
+def _from_run(table: Array, row: int, place: int) -> Array:
+    """A run's values, and those after it up to 8."""
+    at = row * table.shape[1] + place
+    return floats(load(table, at, _RUN_PX, table.size - at))
 
 
 @kernel
-def _gradients(first: Array, order: Array, runs: Array, plane: Array, out: Array) -> None:
-    """A plane's spread, the strength of its gradient, and how much of that points one way."""
-    height, width = plane.shape
+def _means(first: Array, order: Array, place: Array, length: Array, table: Array, rows: Array, out: Array) -> None:
+    """Weighted by the chance of being a plant. The sums are whole numbers that float32 holds exactly."""
+    sums, zeros = np.zeros((len(rows), _RUN_PX), np.float32), splat(np.float32(0), _RUN_PX)
     for region in range(len(out)):
-        area = total = squares = xx = yy = xy = 0
-        for run in order[first[region] : first[region + 1]]:
-            y = runs[run, ROW]
-            above, row, below = max(y - 1, 0), np.uint64(y), min(y + 1, height - 1)
-            for x in range(runs[run, START], runs[run, STOP]):
-                value = np.int64(plane[row, np.uint64(x)])
-                dx = np.int64(plane[row, np.uint64(min(x + 1, width - 1))]) - plane[row, np.uint64(max(x - 1, 0))]
-                dy = np.int64(plane[np.uint64(below), np.uint64(x)]) - plane[np.uint64(above), np.uint64(x)]
-                area, total, squares = area + 1, total + value, squares + value * value
-                xx, yy, xy = xx + dx * dx, yy + dy * dy, xy + dx * dy
-        out[region, 0] = np.sqrt(area * squares - total * total) / area
-        out[region, 1] = np.sqrt((xx + yy) / area)
-        out[region, 2] = np.sqrt((xx - yy) ** 2 + 4 * xy * xy) / (xx + yy + 1000)
+        weights = zeros
+        for k in range(first[region], first[region + 1]):
+            at = place[order[k]]
+            weight = _from_run(table, len(table) - 2, at) * load(_INSIDE, _RUN_PX - length[order[k]], _RUN_PX, _RUN_PX)
+            weights = weights + weight
+            for feature in range(len(rows)):
+                before = load(sums, feature * _RUN_PX, _RUN_PX, _RUN_PX)
+                store(sums, feature * _RUN_PX, before + weight * _from_run(table, rows[feature], at), _RUN_PX)
+        share = np.float32(1) / total(weights)
+        for feature in range(len(rows)):
+            out[region, feature] = total(load(sums, feature * _RUN_PX, _RUN_PX, _RUN_PX)) * share
+            store(sums, feature * _RUN_PX, zeros, _RUN_PX)
+
+
+@kernel
+def _gradients(
+    first: Array, order: Array, place: Array, length: Array, table: Array, own: int, sides: int, column: int, out: Array
+) -> None:
+    """A plane's spread, the strength of its gradient, and how much of that points one way."""
+    for region in range(len(out)):
+        area, values = 0, splat(np.float32(0), _RUN_PX)
+        squares = across = down = both = values
+        for k in range(first[region], first[region + 1]):
+            at, inside = place[order[k]], load(_INSIDE, _RUN_PX - length[order[k]], _RUN_PX, _RUN_PX)
+            value = _from_run(table, own, at) * inside
+            dx = (_from_run(table, sides + 1, at) - _from_run(table, sides, at)) * inside
+            dy = (_from_run(table, sides + 3, at) - _from_run(table, sides + 2, at)) * inside
+            area, values, squares = area + length[order[k]], values + value, squares + value * value
+            across, down, both = across + dx * dx, down + dy * dy, both + dx * dy
+        xx, yy, xy = np.float64(total(across)), np.float64(total(down)), np.float64(total(both))
+        out[region, column] = np.sqrt(area * np.float64(total(squares)) - np.float64(total(values)) ** 2) / area
+        out[region, column + 1] = np.sqrt((xx + yy) / area)
+        out[region, column + 2] = np.sqrt((xx - yy) ** 2 + 4 * xy * xy) / (xx + yy + 1000)
 
 
 @kernel
@@ -139,6 +151,25 @@ def _moments(runs: Array, pairs: Array, label: Array, out: Array) -> None:
     for pair in range(len(pairs)):
         out[label[pairs[pair, 0]], OUTLINE] -= pairs[pair, 2]
         out[label[pairs[pair, 1]], OUTLINE] -= pairs[pair, 2]
+
+
+def joined_moments(sums: Array, group: Array) -> Array:
+    """The moments of groups of labels, which are numbered in the order of their first labels."""
+    out = np.empty((count_of(group), sums.shape[1]), np.int64)
+    _join_moments(sums, group, out)
+    return out
+
+
+@kernel
+def _join_moments(sums: Array, group: Array, out: Array) -> None:
+    started = 0
+    for label in range(len(sums)):
+        k = group[label]
+        for column in range(sums.shape[1]):
+            own, before = sums[label, column], out[k, column]
+            joined = own + before if column < TOP else min(own, before) if column < BOTTOM else max(own, before)
+            out[k, column] = own if k == started else joined
+        started += k == started
 
 
 def shape(sums: Array) -> Array:

@@ -22,7 +22,7 @@ def undeclared_border(values: Array) -> Array | None:
 
     A shadow or a white stone is too small or too uneven to count.
     """
-    if not _is_fill(values[:, ::4, ::4], slack=2).any():
+    if not _is_fill(values[:, ::4], slack=2).any():
         return None
     solid = shrink(_is_fill(values, slack=2).view(np.uint8), 1, 3)
     if not solid.any():

@@ -59,6 +59,15 @@ class Window(NamedTuple):
         """The cells of a coarser grid that it touches."""
         return Window(self.top // rows, self.left // columns, -(-self.bottom // rows), -(-self.right // columns))
 
+    def strips(self, rows: int) -> Iterator["Window"]:
+        """Its parts in each band of rows that hangs on the origin."""
+        for top in range(self.top // rows * rows, self.bottom, rows):
+            yield self._replace(top=max(top, self.top), bottom=min(top + rows, self.bottom))
+
+    def aligned(self, side: int) -> "Window":
+        """Grown to whole squares."""
+        return Window(*(edge * side for edge in self.coarsened(side, side)))
+
     def tiles(self, side: int) -> Iterator["Window"]:
         """Its parts in each square of a grid that hangs on the origin, in scan order."""
         for top in range(self.top // side * side, self.bottom, side):

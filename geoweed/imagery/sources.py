@@ -202,8 +202,8 @@ class InMemory(Source):
         ):
             labels = np.array(long_name, object)[labels - 1]
         grid = Grid(array.shape[1], array.shape[2], Affine(*transform[:6]), crs.to_wkt() if crs else None)
-        tags = ("undefined",) * len(labels)
-        header = Header("the array", grid, array.dtype.name, tuple(map(str, labels)), tags, nodata, (1, 1))
+        tags, block = ("undefined",) * len(labels), (array.chunks[1][0] if array.chunks else 1, 1)
+        header = Header("the array", grid, array.dtype.name, tuple(map(str, labels)), tags, nodata, block)
         return cls(header, array.variable, grid.window)
 
     def read(self, window: Window, bands: Sequence[int]) -> tuple[Array, None]:

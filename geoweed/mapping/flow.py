@@ -12,14 +12,15 @@ import shapely
 from geoweed import __version__, storage
 from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
+from geoweed.imagery.grid import Window
 from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.jit import Array
 from geoweed.mapping import finish, retile
-from geoweed.mapping.job import Job, fingerprint_of, run_tile
+from geoweed.mapping.job import Job, fingerprint_of, in_columns, run_column
 from geoweed.mapping.tile import is_too_coarse, tile_side
 from geoweed.model import Model, load_model
 from geoweed.products import cells, publish
-from geoweed.scheduling import Flow, Step, single
+from geoweed.scheduling import Flow, Step, concurrency, single
 from geoweed.settings import MapSettings
 
 FALLOW, ROWS = "fallow", "rows"
@@ -95,8 +96,9 @@ def map_flow(request: Request) -> Flow:
 
 
 def _map_and_publish(run: _Run, job: Job) -> Flow:
-    tiles = yield from single("opening", job.unfinished_tiles)
-    yield Step("mapping", (partial(run_tile, job.narrowed(tile), tile) for tile in tiles), len(tiles))
+    columns = in_columns((yield from single("opening", job.unfinished_tiles)), (yield from concurrency()))
+    tasks = (partial(run_column, job.narrowed(Window(*tiles[0][:2], *tiles[-1][2:])), tiles) for tiles in columns)
+    yield Step("mapping", tasks, len(columns))
     segments = None
     if run.request.model == ROWS:
         from geoweed.mapping import row_lines

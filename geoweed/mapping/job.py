@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -14,14 +15,15 @@ from geoweed.classes import ClassInfo
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.view import View
 from geoweed.jit import Array
-from geoweed.mapping.tile import CHUNK_PX, haloed, map_tile
+from geoweed.mapping.tile import CHUNK_PX, descending, haloed, map_tile
 from geoweed.method.prediction import Prediction
 from geoweed.model import Model
 from geoweed.products import cells, pictures, stores
 from geoweed.products.plants import TilePlants, find_plants
 
-ALGORITHM = 1
+ALGORITHM = 2
 """Raise this with any change that alters a result, so that a resume never mixes tiles from before and after it."""
+_LONGEST_COLUMN = 8
 
 
 def fingerprint_of(parts: Any) -> str:
@@ -124,8 +126,11 @@ class Job:
         )
         storage.write(f"{self.folder}/records/{_record_name(tile)}", record.to_bytes())
 
-    def narrowed(self, tile: Window) -> "Job":
-        mosaic = self.view.mosaic.narrowed(self.view.needed(haloed(self.view, self.model, tile)))
+    def is_done(self, tile: Window) -> bool:
+        return storage.exists(f"{self.folder}/records/{_record_name(tile)}")
+
+    def narrowed(self, window: Window) -> "Job":
+        mosaic = self.view.mosaic.narrowed(self.view.needed(haloed(self.view, self.model, window)))
         return replace(self, view=replace(self.view, mosaic=mosaic))
 
 
@@ -133,8 +138,27 @@ def _record_name(tile: Window) -> str:
     return "-".join(map(str, tile))
 
 
-def run_tile(job: Job, tile: Window) -> None:
+def in_columns(tiles: Sequence[Window], workers: int) -> list[list[Window]]:
+    """Tiles that lie one below the other share a task and their halos. Tasks get shorter, so that all end together."""
+    columns: list[list[Window]] = []
+    longest = 0
+    for left, tile in zip(range(len(tiles), 0, -1), sorted(tiles, key=lambda tile: (tile.left, tile.top)), strict=True):
+        if not columns or len(columns[-1]) >= longest or columns[-1][-1][2:] != (tile.top, tile.right):
+            columns.append([])
+            longest = min(left // (2 * workers), _LONGEST_COLUMN)
+        columns[-1].append(tile)
+    return columns
+
+
+def run_column(job: Job, tiles: Sequence[Window]) -> None:
     """The task. It reads its own window and writes its own chunks, so no pixel passes through the client."""
+    job = replace(job, view=descending(job.view, job.model, tiles))
+    for tile in tiles:
+        if not job.is_done(tile):
+            run_tile(job, tile)
+
+
+def run_tile(job: Job, tile: Window) -> None:
     step = pictures.overview_step(job.grid)
     found, bands = map_tile(job.view, job.model, tile, step)
     blank = np.zeros((*tile.coarsened(step, step).shape, 3), np.uint8)

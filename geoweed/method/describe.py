@@ -17,7 +17,7 @@ _PLANT_PX = 96
 """Patches longer than this all look alike, or their shape would depend on where the tile ends."""
 _ENDLESS_SHAPE = (8.5, 7, 6, 2, 0)
 _NEAR_PX, _FAR_PX, _SPREAD_STEPS = 24, 64, 3
-_BATCH = 8192
+_BATCH = 4096
 
 REACH_PX = max(ROW_REACH_PX, _PLANT_PX, _FAR_PX) + SECTOR_PX
 LOOK_REACH_PX = (_SPREAD_STEPS + 1) * SECTOR_PX
@@ -55,13 +55,11 @@ class Description:
         self.look = self.graph.spread(self._own, self._own_weight, _SPREAD_STEPS)
         """(regions, features): a region's appearance, blended with that of the regions that it is joined to."""
 
-        patch = components(len(runs), pairs)
-        whole = regions.moments(runs, pairs, patch)
+        self._patch = components(len(own), np.column_stack([self.graph.owner, self.graph.neighbour]))
+        whole = regions.joined_moments(own, self._patch)
         small = np.maximum(whole[:, BOTTOM] - whole[:, TOP], whole[:, RIGHT] - whole[:, LEFT]) <= _PLANT_PX
         self._plant_shapes = np.tile(np.array(_ENDLESS_SHAPE, np.float32), (len(whole), 1))
         self._plant_shapes[small] = np.column_stack([regions.shape(whole[small]), np.ones(small.sum())])
-        self._patch = np.empty(len(own), np.int32)
-        self._patch[region] = patch
 
     def __len__(self) -> int:
         return len(self.area)
@@ -80,7 +78,7 @@ class Description:
             self.places.means(self._own, self.mass, _FAR_PX, wanted),
             self.places.rows(self.crop_mass, wanted),
         ]
-        return np.vstack([part.T for part in parts])
+        return _stacked(parts)
 
     def neighbours(self, probability: Array, wanted: Array) -> Array:
         """(features, wanted) float32: a first guess at (classes, regions), and how it goes on nearby."""
@@ -91,7 +89,13 @@ class Description:
             self.places.means(values, self.mass, _NEAR_PX, wanted),
             self.places.means(values, self.mass, _FAR_PX, wanted),
         ]
-        return np.vstack([part.T for part in parts])
+        return _stacked(parts)
+
+
+def _stacked(parts: list[Array]) -> Array:
+    """(regions, n) tables as one of (features, regions)."""
+    out = np.empty((sum(part.shape[1] for part in parts), len(parts[0])), np.float32)
+    return np.concatenate([part.T for part in parts], out=out)
 
 
 def batches(wanted: Array) -> Iterator[Array]:

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from geoweed.classes import ClassInfo
-from geoweed.features.colour import BLOCK_PX, GREEN, SOIL_GREEN, Palette, local_means, take_blocks
-from geoweed.features.filters import gather, smooth
+from geoweed.features.colour import BLOCK_PX, GREEN, SOIL_GREEN, Palette, local_means
+from geoweed.features.filters import smooth
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
-from geoweed.method.prediction import Prediction, decide
-from geoweed.method.vegetation import strips
+from geoweed.method.prediction import Prediction
+from geoweed.segment.pixels import STRIP_PX, Pixels
 
 LEAF_CONTRAST = 24
 """A pixel this much greener than the soil round it is as likely a plant as not."""
@@ -33,15 +33,15 @@ class Fallow:
         self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
     ) -> Prediction:
         green = smooth(planes[GREEN], 1, 1)
-        soil = local_means(
-            green[None], valid & (green < SOIL_GREEN + LEAF_CONTRAST), np.array([SOIL_GREEN]), (_SOIL_BLOCKS,)
-        )
-        out = Prediction.bare(valid.shape, classes)
-        for strip in strips(valid & (green > SOIL_GREEN + LEAF_CONTRAST // 2), 0):
-            table = gather([green[strip.rows]], strip.at, 1)
-            take_blocks(strip.blocks(soil), strip.at, valid.shape[1], table[1:])
-            chance = _CHANCE[np.maximum(table[0], table[1]) - table[1]]
-            decide(np.stack([1 - chance, chance]), classes, strip.in_window(valid), out)
+        bare = valid & (green < SOIL_GREEN + LEAF_CONTRAST)
+        soil = local_means([green], lambda strip: bare[strip.slices], np.array([SOIL_GREEN]), (_SOIL_BLOCKS,))
+        out = Prediction.bare(core.shape, classes)
+        for strip in core.strips(STRIP_PX):
+            greener = green[strip.slices] > SOIL_GREEN + LEAF_CONTRAST // 2
+            pixels = Pixels.of(greener & valid[strip.slices], strip.top, strip.left)
+            ground = pixels.take_blocks(soil[0], BLOCK_PX)
+            chance = _CHANCE[np.maximum(pixels.take(green), ground) - ground]
+            out.put(pixels.moved(-core.top, -core.left), np.stack([1 - chance, chance]), classes)
         return out
 
     def check(self, bands: int, classes: int) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 from geoweed.classes import ClassInfo
 from geoweed.classify.svm import Svm
 from geoweed.features import texture
-from geoweed.features.filters import gather
+from geoweed.features.filters import Bank, Filter
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
-from geoweed.method.prediction import CANDIDATE, Prediction, decide
+from geoweed.method.prediction import CANDIDATE, Prediction
+from geoweed.segment.pixels import Pixels
 from geoweed.segment.runs import ROW, START, paint
 from geoweed.segment.split import LEAST_PX, Regions, best_neighbours
 
@@ -20,6 +21,8 @@ SIDE = 7
 _RADIUS, _BATCH, _LEVELS = SIDE // 2, 32768, 32
 _TEXTURE = texture.feature_indexes("asm,entropy,max_probability,contrast")
 VEGETATION_VALUES, PLANT_VALUES, TEXTURE_VALUES = 5 * SIDE**2, 3 * SIDE**2, 3 * 2 * len(_TEXTURE)
+_STEPS = range(-_RADIUS, _RADIUS + 1)
+_PATCH = Bank([Filter(plane).beside(down, across) for plane in range(5) for down in _STEPS for across in _STEPS])
 
 
 def patch_planes(bands: Array, valid: Array) -> Array:
@@ -29,18 +32,15 @@ def patch_planes(bands: Array, valid: Array) -> Array:
 
 
 class Patches:
-    """Reads the patches round flat positions in a window's planes."""
+    """Reads the patches round ascending flat positions in a window's planes."""
 
     def __init__(self, planes: Array) -> None:
         self._planes = planes
-        self._padded = np.pad(planes, [(0, 0), (_RADIUS, _RADIUS), (_RADIUS, _RADIUS)], "edge").reshape(len(planes), -1)
         self._levels, self._everywhere = planes[:3] // (256 // _LEVELS), np.ones(planes.shape[1:], bool)
 
     def values(self, at: Array) -> Array:
         """(245, n) uint8. The first 147 rows are the bands."""
-        width = self._planes.shape[2]
-        shifts = [row * (width + SIDE - 1) + column for row in range(SIDE) for column in range(SIDE)]
-        return gather([plane[shift:] for plane in self._padded for shift in shifts], at + at // width * (SIDE - 1))
+        return _PATCH.at(self._planes, Pixels.at(at, self._planes.shape[2]))
 
     def texture(self, at: Array) -> Array:
         """(24, n): four features on three bands, across and down."""
@@ -85,9 +85,9 @@ class PatchMethod:
             if self.species is not None:
                 shares = self.species.probabilities(np.vstack([values, patches.texture(at)]))
                 probability[weeds] = probability[weeds].sum(axis=0) * shares
-            decide(probability, classes, at, out)
+            out.put(Pixels.at(at, valid.shape[1]), probability, classes)
         _merge_small_regions(out, valid, classes[0].code)
-        return out
+        return out.cut(core)
 
     def check(self, bands: int, classes: int) -> bool:
         species = self.species is None or self.species.fits(PLANT_VALUES + TEXTURE_VALUES, len(self.species.weights))

@@ -1,6 +1,7 @@
 """The default method, stage by stage."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,19 +10,21 @@ import numpy as np
 from geoweed.classes import ClassInfo
 from geoweed.classify.svm import Svm
 from geoweed.features import pixels
-from geoweed.features.colour import Palette
+from geoweed.features.colour import GREEN, Palette
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
 from geoweed.method import describe, doubt, refine, vegetation
 from geoweed.method.describe import Description
-from geoweed.method.prediction import Prediction, decide
+from geoweed.method.prediction import ALIGN_PX, Prediction
 from geoweed.segment import markov
+from geoweed.segment.pixels import STRIP_PX
 
 # How far beyond the core each stage must be right, from the last stage back to the first.
 _MERGED_PX = refine.REACH_PX + vegetation.SECTOR_PX
 _SECOND_PASS_PX = _MERGED_PX + markov.ITERATIONS * vegetation.SECTOR_PX
 _FIRST_PASS_PX = _SECOND_PASS_PX + describe.NEIGHBOUR_REACH_PX
 _VEGETATION_PX = max(_FIRST_PASS_PX + describe.REACH_PX, refine.LEVEL_REACH_PX, doubt.REACH_PX + describe.LOOK_REACH_PX)
+_MOST_REGIONS = 160_000
 
 
 @dataclass(frozen=True)
@@ -44,32 +47,30 @@ class Pipeline:
         self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
     ) -> Prediction:
         self.gate.level(planes, valid, self.palette.soil)
-        found = vegetation.find_vegetation(planes, valid, self.gate, self.plants)
-        regions = Description(found)
-        probability = markov.merge(regions.graph, self.classify(regions, core, len(classes)), regions.area)
-        out = Prediction.bare(valid.shape, classes)
-        odd = self.familiar.doubtful_blocks(planes, valid, regions, blur)
-        if odd.any():
-            out.doubtful[:] = odd.repeat(doubt.BLOCK_PX, 0).repeat(doubt.BLOCK_PX, 1)[: len(valid), : valid.shape[1]]
-        del regions
-        self._refine(planes, valid, found, probability, core, classes, out)
+        out, whole = Prediction.bare(core.shape, classes), Window(0, 0, *valid.shape)
+        for part in _parts(self.gate, planes, valid, core):
+            rows = part.grown(self.halo_px).aligned(ALIGN_PX).overlap(whole)._replace(left=0, right=whole.right)
+            own = Prediction(*(plane[part.within(core).slices[0]] for plane in out.planes))
+            self._fill(planes[:, rows.slices[0]], valid[rows.slices], part.within(rows), classes, blur, own)
         return out
 
-    def _refine(
-        self,
-        colours: Array,
-        valid: Array,
-        found: vegetation.Vegetation,
-        probability: Array,
-        core: Window,
-        classes: Sequence[ClassInfo],
-        out: Prediction,
+    def _fill(
+        self, colours: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float, out: Prediction
     ) -> None:
-        chosen = np.zeros_like(valid)
-        np.greater(found.plant[core.slices], 0, out=chosen[core.slices])
-        refine.settle_sure_crop(found, probability, classes, chosen, out.classes)
-        for strip, table in refine.refinement_features(colours, valid, found, probability, chosen):
-            decide(self.refinement.probabilities(table), classes, strip.in_window(valid), out)
+        area = core.grown(_VEGETATION_PX).aligned(vegetation.SECTOR_PX).overlap(Window(0, 0, *valid.shape))
+        found = vegetation.find_vegetation(colours, valid, self.gate, self.plants, area)
+        regions = Description(found)
+        probability = markov.merge(regions.graph, self.classify(regions, core, len(classes)), regions.area)
+        odd = self.familiar.doubtful_blocks(colours, valid, regions, blur)
+        if odd.any():
+            out.doubtful[:] = odd.repeat(doubt.BLOCK_PX, 0).repeat(doubt.BLOCK_PX, 1)[core.slices]
+        del regions
+        refinement = refine.Refinement(colours, valid, found, probability)
+        sure_crop = refinement.sure_crop(classes)
+        for strip in core.strips(STRIP_PX):
+            if chosen := refinement.unsettled(strip, sure_crop, out.classes[strip.within(core).slices]):
+                probability = self.refinement.probabilities(refinement.features(strip, chosen))
+                out.put(chosen.moved(-core.top, -core.left), probability, classes)
 
     def classify(self, regions: Description, core: Window, classes: int) -> Array:
         """(classes, regions) probabilities, for the regions that the core depends on."""
@@ -90,6 +91,15 @@ class Pipeline:
             and self.refinement.fits(refine.feature_count(classes), classes)
             and self.familiar.plants.fits(describe.look_count(bands), 1)
         )
+
+
+def _parts(gate: vegetation.Gate, colours: Array, valid: Array, core: Window) -> Iterator[Window]:
+    """The core, cut across where there is too much vegetation to hold at once."""
+    thinned = (slice(None, None, 4 * vegetation.SECTOR_PX),) * 2
+    green = (colours[GREEN][thinned] > gate.greenness) | bool(len(gate.others))
+    count = math.ceil(16 * np.count_nonzero(green & valid[thinned]) / _MOST_REGIONS)
+    rows = math.ceil(core.shape[0] / max(count, 1))
+    return (core._replace(top=top, bottom=min(top + rows, core.bottom)) for top in range(core.top, core.bottom, rows))
 
 
 def _vote(members: Sequence[Svm], features: Array) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from geoweed.classes import ROLES, ClassInfo
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
+from geoweed.segment.pixels import Pixels
+from geoweed.simd import load, maximum, minimum, splat, store, truncated, where
 
 CERTAIN = 250
 """The stored value of a probability of 1."""
@@ -49,6 +51,14 @@ class Prediction:
     def planes(self) -> tuple[Array, ...]:
         return self.classes, self.weed_probability, self.likeliest_weed, self.doubtful
 
+    def put(self, pixels: Pixels, probability: Array, classes: Sequence[ClassInfo]) -> None:
+        """Decide pixels from their (classes, n) probabilities."""
+        for plane, values in zip(self.planes, decide(probability, classes), strict=False):
+            pixels.put(plane, values)
+
+    def cut(self, window: Window) -> "Prediction":
+        return Prediction(*(np.ascontiguousarray(plane[window.slices]) for plane in self.planes))
+
 
 class Method(Protocol):
     """A way from bands to classes in which no pixel depends on any further than `halo_px` away."""
@@ -61,7 +71,7 @@ class Method(Protocol):
     def predict(
         self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
     ) -> Prediction:
-        """Planes of the whole window that are right inside `core`. `planes` may be changed.
+        """The result for `core`, which is a window of the planes. `planes` may be changed.
 
         `blur` is how far the image was enlarged.
         """
@@ -70,54 +80,36 @@ class Method(Protocol):
         """Whether its arrays fit each other. Kernels trust them."""
 
 
-def decide(probability: Array, classes: Sequence[ClassInfo], at: Array, out: Prediction) -> None:
-    """Write (classes, n) probabilities at flat positions. Roles come first, so species do not split the vote."""
+def decide(probability: Array, classes: Sequence[ClassInfo]) -> Array:
+    """The first three of a prediction's planes, as (3, n). Roles come first, so species do not split the vote."""
     role = np.array([ROLES.index(entry.role) for entry in classes])
-    favour = np.array([_FAVOUR[name] for name in ROLES], np.float32)
-    code = np.array([entry.code for entry in classes])
-    _decide(probability, role, favour, code, at, *(plane.reshape(-1) for plane in out.planes[:3]))
+    favour = np.array([_FAVOUR[entry.role] for entry in classes], np.float32)
+    code, out = np.array([entry.code for entry in classes], np.float32), np.empty((3, probability.shape[1]), np.uint8)
+    _decide(np.ascontiguousarray(probability, np.float32), role, favour, code, out)
+    return out
 
 
-_CROP, _WEED, _LANES = ROLES.index("crop"), ROLES.index("weed"), 512
+_CROP, _WEED, _WIDTH = ROLES.index("crop"), ROLES.index("weed"), 16
 
 
 @kernel
-def _decide(
-    probability: Array,
-    role: Array,
-    favour: Array,
-    code: Array,
-    at: Array,
-    codes: Array,
-    levels: Array,
-    weeds: Array,
-) -> None:
-    """Class by class over many pixels, with no branch that depends on a pixel."""
-    sums, picks = np.empty((5, _LANES), np.float32), np.zeros((3, _LANES), np.int32)
-    total, highest, best_total, weed_total, crop_total = sums[0], sums[1], sums[2], sums[3], sums[4]
-    likeliest, best, weed = picks[0], picks[1], picks[2]
-    for start in range(0, len(at), _LANES):
-        count = min(_LANES, len(at) - start)
-        sums[:] = 0
+def _decide(probability: Array, role: Array, favour: Array, code: Array, out: Array) -> None:
+    count, zero = probability.shape[1], splat(np.float32(0), _WIDTH)
+    for at in range(0, count, _WIDTH):
+        total = highest = likeliest = best_total = best = weed_total = weed = crop_total = zero
         for k in range(len(role)):
-            own, own_code, weight = probability[k, start:], np.int32(code[k]), favour[role[k]]
-            for i in range(count):
-                total[i] += own[i]
-                likeliest[i] = own_code if own[i] >= highest[i] else likeliest[i]
-                highest[i] = max(highest[i], own[i])
+            own = load(probability, k * count + at, _WIDTH, count - at)
+            likeliest = where(highest > own, likeliest, code[k])
+            total, highest = total + own, maximum(highest, own)
             if k + 1 == len(role) or role[k + 1] != role[k]:
-                for i in range(count):
-                    best[i] = likeliest[i] if total[i] * weight > best_total[i] else best[i]
-                    best_total[i] = max(best_total[i], total[i] * weight)
-                    if role[k] == _CROP:
-                        crop_total[i] = total[i]
-                    if role[k] == _WEED:
-                        weed_total[i], weed[i] = total[i], likeliest[i]
-                sums[:2] = 0
-        for i in range(count):
-            place, level = np.uint64(at[start + i]), np.int32(weed_total[i] * np.float32(CERTAIN) + np.float32(0.5))
-            codes[place] = best[i]
-            # Most pages of these planes are never touched, and so cost nothing.
-            if level:
-                levels[place] = level
-                weeds[place] = weed[i] * (weed_total[i] >= max(CANDIDATE, min(crop_total[i], _PLAUSIBLE)))
+                best = where(total * favour[k] > best_total, likeliest, best)
+                best_total = maximum(best_total, total * favour[k])
+                if role[k] == _CROP:
+                    crop_total = total
+                if role[k] == _WEED:
+                    weed_total, weed = total, likeliest
+                total = highest = zero
+        bar = maximum(minimum(crop_total, _PLAUSIBLE), CANDIDATE)
+        store(out, at, truncated(best), count - at)
+        store(out, count + at, truncated(weed_total * CERTAIN + 0.5), count - at)
+        store(out, 2 * count + at, truncated(where(bar > weed_total, zero, weed)), count - at)

@@ -8,12 +8,13 @@ import numpy as np
 from geoweed.classify.svm import Svm
 from geoweed.features import pixels, regions
 from geoweed.features.colour import BLOCK_PX, BRIGHT, GREEN, local_means
-from geoweed.features.filters import grow, smooth
+from geoweed.features.filters import Filter, filtered
+from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
-from geoweed.segment.runs import ROW, components, count_of, find_runs, sector_of, touching
+from geoweed.segment.pixels import STRIP_PX, Pixels
+from geoweed.segment.runs import components, count_of, find_runs, sector_of, touching
 
 SECTOR_PX = 8
-_STRIP_PX = 256
 _KEPT_FROM = 12
 """The least chance of being a plant, out of 255, that puts a pixel in a region. Low: a lost leaf never returns."""
 _BLUR_PX, _SOIL_BLOCKS = 3, 2
@@ -34,23 +35,33 @@ class Gate:
         Soil changes colour with moisture, tillage and the day's light, and a plant shows only against it.
         """
         planes = [index for index in range(len(colours)) if index != BRIGHT]
-        bare = self._passed(colours) == 0
-        bare &= valid
+
+        def bare(strip: Window) -> Array:
+            return np.greater(valid[strip.slices], self._passed(colours, strip))
+
         ground = local_means([colours[index] for index in planes], bare, soil[planes], (_SOIL_BLOCKS,))
         for index, own in zip(planes, ground, strict=True):
             _shift(colours[index], valid, (soil[index].astype(np.int16) - own).repeat(BLOCK_PX, axis=1))
 
-    def candidates(self, colours: Array, valid: Array) -> Array:
+    def candidates(self, colours: Array, valid: Array, strip: Window) -> Pixels:
         """The pixels that pass, and those just beside them."""
-        passed = grow(self._passed(colours), 1, 1).view(bool)
-        passed &= valid
+        passed = self._passed(colours, strip, 1, 1)
+        passed &= valid[strip.slices]
+        return Pixels.of(passed, strip.top, strip.left)
+
+    def _passed(self, colours: Array, strip: Window, *spread: int) -> Array:
+        passed = filtered(colours, _blurred(GREEN).grow(*spread), strip) > self.greenness
+        if len(self.others):
+            near = strip.grown(sum(spread)).overlap(Window(0, 0, *colours.shape[1:]))
+            other = np.zeros(near.shape, np.uint8)
+            blurred = np.stack([filtered(colours, _blurred(plane), near) for plane in range(len(colours))])
+            _pass_linear(blurred, self.others, other)
+            passed |= filtered([other], Filter(0).grow(*spread), strip.within(near)).view(bool)
         return passed
 
-    def _passed(self, colours: Array) -> Array:
-        passed = (smooth(colours[GREEN], 1, 2) > self.greenness).view(np.uint8)
-        if len(self.others):
-            _pass_linear(np.stack([smooth(plane, 1, 2) for plane in colours]), self.others, passed)
-        return passed
+
+def _blurred(plane: int) -> Filter:
+    return Filter(plane).smooth(1, 2)
 
 
 @kernel
@@ -74,40 +85,13 @@ def _pass_linear(colours: Array, svms: Array, passed: Array) -> None:
                 passed[y, x] |= score[x] > 0
 
 
-@dataclass(frozen=True)
-class Strip:
-    """The chosen pixels of a few rows. Working by strips keeps features in the cache, and memory bounded."""
-
-    rows: slice
-    """The rows that it reads, margins included."""
-    at: Array
-    """Flat positions within those rows."""
-
-    def of(self, plane: Array) -> Array:
-        """A writable flat view that `at` indexes."""
-        return plane[self.rows].reshape(-1)
-
-    def in_window(self, plane: Array) -> Array:
-        """The same pixels as flat positions in a whole plane."""
-        return np.asarray(self.at + self.rows.start * plane.shape[1])
-
-    def blocks(self, grids: Array) -> Array:
-        """Its rows of (n, y, x) grids of blocks."""
-        return np.ascontiguousarray(grids[:, self.rows.start // BLOCK_PX : self.rows.stop // BLOCK_PX])
-
-
-def strips(chosen: Array, margin_px: int) -> Iterator[Strip]:
-    for top in range(0, len(chosen), _STRIP_PX):
-        at = np.flatnonzero(chosen[top : top + _STRIP_PX])
-        if len(at):
-            start = max(top - margin_px, 0)
-            yield Strip(slice(start, top + _STRIP_PX + margin_px), at + (top - start) * chosen.shape[1])
-
-
-def candidate_features(colours: Array, valid: Array, gate: Gate) -> Iterator[tuple[Strip, Array]]:
-    """The features of every pixel that passes the gate, with two spare rows."""
-    for strip in strips(gate.candidates(colours, valid), pixels.REACH_PX):
-        yield strip, pixels.pixel_features(colours[:, strip.rows], strip.at, spare_rows=2)
+def candidate_features(
+    colours: Array, valid: Array, gate: Gate, area: Window
+) -> Iterator[tuple[Window, Pixels, Array]]:
+    """Strip by strip: the pixels that pass the gate, and their table with two spare rows."""
+    for strip in area.strips(STRIP_PX):
+        if chosen := gate.candidates(colours, valid, strip):
+            yield strip, chosen, pixels.pixel_bank(len(colours)).at(colours, chosen, spare_rows=2)
 
 
 @dataclass(frozen=True)
@@ -129,24 +113,27 @@ def appearance_count(bands: int) -> int:
     return pixels.feature_count(bands) + 2 + regions.EXTRA_FEATURES
 
 
-def find_vegetation(colours: Array, valid: Array, gate: Gate, svm: Svm) -> Vegetation:
-    """`svm` tells soil, crop and other plants apart, in that order."""
-    plant, crop = np.zeros((2, *valid.shape), np.uint8)
+def find_vegetation(colours: Array, valid: Array, gate: Gate, svm: Svm, area: Window) -> Vegetation:
+    """In an area of whole sectors. `svm` tells soil, crop and other plants apart, in that order."""
+    plant, crop = np.zeros(valid.shape, np.uint8), np.zeros(valid.shape, np.uint8)
     width = appearance_count(len(colours))
     parts = [(np.empty((0, 3), np.int32), np.empty(0, np.int32), np.empty((0, width), np.float32))]
     count = 0
-    for strip, table in candidate_features(colours, valid, gate):
-        probability = svm.probabilities(table[:-2])
-        table[-2], table[-1] = 255.5 - 255 * probability[0], 0.5 + 255 * probability[1]
-        kept = np.flatnonzero(table[-2] >= _KEPT_FROM)
-        at = strip.at[kept]
-        strip.of(plant)[at], strip.of(crop)[at] = table[-2, kept], table[-1, kept]
-        mask = np.zeros(plant[strip.rows].shape, bool)
-        mask.reshape(-1)[at] = True
-        runs = find_runs(mask, SECTOR_PX)
+    for strip, chosen, table in candidate_features(colours, valid, gate, area):
+        _store_chances(svm.probabilities(table), table[-2], table[-1])
+        chosen.put(plant, table[-2])
+        chosen.put(crop, table[-1])
+        runs = find_runs(plant[strip.slices] > 0, SECTOR_PX, strip.top, strip.left)
         region = components(len(runs), touching(runs), sector_of(runs, SECTOR_PX))
-        appearance = regions.appearance(runs, region, colours[:, strip.rows], table, kept, table[-2])
-        runs[:, ROW] += strip.rows.start
+        appearance = regions.appearance(runs, region, chosen.places_of(runs), table, colours[BRIGHT])
         parts.append((runs, region + count, appearance))
         count += count_of(region)
     return Vegetation(plant, crop, *(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+@kernel
+def _store_chances(probability: Array, plant: Array, crop: Array) -> None:
+    for i in range(len(plant)):
+        level = np.int32(np.float32(255.5) - np.float32(255) * probability[0, i])
+        plant[i] = level if level >= _KEPT_FROM else 0
+        crop[i] = np.int32(np.float32(0.5) + np.float32(255) * probability[1, i]) if level >= _KEPT_FROM else 0

@@ -43,8 +43,8 @@ def cut_px(grid: Grid) -> int:
 
 def find_plants(found: Prediction, core: Window, grid: Grid, classes: Sequence[ClassInfo]) -> TilePlants:
     cut, corner = cut_px(grid), np.array([core.top, core.left, core.left], np.int32)
-    runs = find_runs(found.likeliest_weed, cut, core.left)
-    pairs, placed = touching(runs), runs + corner
+    placed = find_runs(found.likeliest_weed, cut, core.top, core.left)
+    runs, pairs = placed - corner, touching(placed)
     piece = components(len(runs), pairs, _square(placed[:, ROW], placed[:, START], cut))
     weeds = [entry.code for entry in with_role(classes, "weed")]
     column = np.zeros(256, np.int64)

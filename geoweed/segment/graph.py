@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from geoweed.jit import Array, kernel
-from geoweed.segment.runs import count_of, grouped
+from geoweed.segment.runs import count_of
+from geoweed.simd import load, store
+
+_WIDTH = 64
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,10 @@ class Graph:
     @classmethod
     def of(cls, pairs: Array, region: Array, count: int) -> "Graph":
         """From the pairs of touching runs, and each run's region."""
-        a, b = region[pairs[:, 0]], region[pairs[:, 1]]
-        apart = np.flatnonzero(a != b)
-        ends = np.column_stack([a[apart], b[apart]])
-        first, order = grouped(ends.ravel(), count)
-        neighbour, border = ends[:, ::-1].ravel()[order], pairs[apart, 2].repeat(2)[order]
+        first = np.zeros(count + 1, np.int64)
+        neighbour, border = _edges(np.ascontiguousarray(pairs, np.int32), region.astype(np.int32, copy=False), first)
         size = _merge_repeats(first, neighbour, border, np.full(count, -1))
-        return cls(first, neighbour[:size].copy(), border[:size].astype(np.float32))
+        return cls(first, neighbour[:size].copy(), border[:size].copy())
 
     @property
     def owner(self) -> Array:
@@ -39,11 +39,33 @@ class Graph:
 
     def spread(self, values: Array, own_weight: Array, steps: int) -> Array:
         """Average (regions, n) values with those of touching regions, by shared border, `steps` times."""
+        values = np.ascontiguousarray(values, np.float32)
         for _ in range(steps):
             out = np.empty_like(values)
             _spread(self.first, self.neighbour, self.border, own_weight, values, out)
             values = out
         return values
+
+
+@kernel
+def _edges(pairs: Array, region: Array, first: Array) -> tuple[Array, Array]:
+    """Each pair that lies in two regions, from both of its ends. Fills `first`."""
+    apart, count = np.empty(len(pairs) + 1, np.uint32), 0
+    for pair in range(len(pairs)):
+        apart[count] = pair
+        count += region[np.uint64(pairs[pair, 0])] != region[np.uint64(pairs[pair, 1])]
+    for pair in apart[:count]:
+        first[region[pairs[pair, 0]] + 1] += 1
+        first[region[pairs[pair, 1]] + 1] += 1
+    for k in range(len(first) - 1):
+        first[k + 1] += first[k]
+    cursor, neighbour, border = first.copy(), np.empty(2 * count, np.int32), np.empty(2 * count, np.float32)
+    for pair in apart[:count]:
+        for end in range(2):
+            own = region[pairs[pair, end]]
+            neighbour[cursor[own]], border[cursor[own]] = region[pairs[pair, 1 - end]], pairs[pair, 2]
+            cursor[own] += 1
+    return neighbour, border
 
 
 @kernel
@@ -64,14 +86,12 @@ def _merge_repeats(first: Array, neighbour: Array, border: Array, slot: Array) -
 
 @kernel
 def _spread(first: Array, neighbour: Array, border: Array, own_weight: Array, values: Array, out: Array) -> None:
+    columns = values.shape[1]
     for region in range(len(values)):
-        total, mean, own = own_weight[region], out[region], values[region]
-        for column in range(len(mean)):
-            mean[column] = total * own[column]
-        for edge in range(first[region], first[region + 1]):
-            weight, other = border[edge], values[neighbour[edge]]
-            total += weight
-            for column in range(len(mean)):
-                mean[column] += weight * other[column]
-        for column in range(len(mean)):
-            mean[column] /= total
+        for column in range(0, columns, _WIDTH):
+            at, total = region * columns + column, own_weight[region]
+            mean = load(values, at, _WIDTH, values.size - at) * total
+            for edge in range(first[region], first[region + 1]):
+                other, weight = neighbour[np.uint64(edge)] * columns + column, border[np.uint64(edge)]
+                mean, total = mean + load(values, other, _WIDTH, values.size - other) * weight, total + weight
+            store(out, at, mean * (np.float32(1) / total), columns - column)

@@ -3,37 +3,51 @@
 import numpy as np
 
 from geoweed.jit import Array, kernel
+from geoweed.simd import bits, load, lowest_bit, splat, store
 
 ROW, START, STOP = range(3)
 """Columns of a run table, which is (n, 3) int32 in scan order."""
+_WORD = 64
 
 
-def find_runs(plane: Array, cut: int, offset: int = 0) -> Array:
-    """The runs of equal non-zero values in a uint8 or bool plane, also cut where (x + offset) % cut is 0."""
+def find_runs(plane: Array, cut: int, top: int = 0, left: int = 0) -> Array:
+    """The runs of equal non-zero values in a uint8 or bool plane, also cut at every multiple of `cut`.
+
+    They are counted as if the plane's corner lay at (top, left).
+    """
     plane = np.ascontiguousarray(plane).view(np.uint8)
-    runs = np.empty((np.count_nonzero(plane), 3), np.int32)
-    return runs[: _find_runs(plane, cut, offset, runs)].copy()
+    cuts = np.zeros((plane.shape[1] // _WORD + 1) * _WORD, np.uint8)
+    cuts[-left % cut :: cut] = 1
+    return _find_runs(plane, cuts, top, left)
 
 
 @kernel
-def _find_runs(plane: Array, cut: int, offset: int, out: Array) -> int:
-    count, width = 0, plane.shape[1]
+def _find_runs(plane: Array, cuts: Array, top: int, left: int) -> Array:
+    """Looks at 64 pixels at once, and visits only those where a run starts or stops."""
+    line, out, count = np.zeros(len(cuts) + 1, np.uint8), np.empty(16 * len(cuts), np.int32), 0
     for y in range(len(plane)):
-        row = plane[y]
-        words = row[: width // 8 * 8].view(np.uint64)
-        x = 0
-        while x < width:
-            if x & 7 == 0 and x >> 3 < len(words) and words[x >> 3] == 0:
-                x += 8
-            elif row[x] == 0:
-                x += 1
-            else:
-                start, end = x, min(width, x + cut - (x + offset) % cut)
-                while x < end and row[x] == row[start]:
-                    x += 1
-                out[count, ROW], out[count, START], out[count, STOP] = y, start, x
-                count += 1
-    return count
+        if count + 3 * len(line) > len(out):
+            out = np.concatenate((out, np.empty(len(out), np.int32)))
+        count = _runs_in_row(plane, y, cuts, top, left, line, out, count)
+    return out[:count].reshape(-1, 3)
+
+
+@kernel
+def _runs_in_row(plane: Array, y: int, cuts: Array, top: int, left: int, line: Array, out: Array, count: int) -> int:
+    width, started, stopped = plane.shape[1], count, count
+    for x in range(0, width, _WORD):
+        store(line, x + 1, load(plane, y * width + x, _WORD, width - x), _WORD)
+    for x in range(0, len(cuts), _WORD):
+        own, before = load(line, x + 1, _WORD, _WORD), load(line, x, _WORD, _WORD)
+        edges = bits(own != before) | bits(load(cuts, x, _WORD, _WORD) != 0)
+        starts, stops = edges & bits(own != 0), edges & bits(before != 0)
+        while starts:
+            out[np.uint64(started + ROW)], out[np.uint64(started + START)] = top + y, left + x + lowest_bit(starts)
+            started, starts = started + 3, starts & (starts - 1)
+        while stops:
+            out[np.uint64(stopped + STOP)] = left + x + lowest_bit(stops)
+            stopped, stops = stopped + 3, stops & (stops - 1)
+    return started
 
 
 def touching(runs: Array) -> Array:
@@ -115,7 +129,7 @@ def sector_of(runs: Array, side: int) -> Array:
 
 
 def paint(runs: Array, values: Array, out: Array) -> Array:
-    """Write each run's value into a plane."""
+    """Write each run's value into a contiguous plane."""
     _paint(runs, values.astype(out.dtype, copy=False), out)
     return out
 
@@ -123,4 +137,6 @@ def paint(runs: Array, values: Array, out: Array) -> Array:
 @kernel
 def _paint(runs: Array, values: Array, out: Array) -> None:
     for run in range(len(runs)):
-        out[runs[run, ROW], runs[run, START] : runs[run, STOP]] = values[run]
+        at, count = runs[run, ROW] * out.shape[1] + runs[run, START], runs[run, STOP] - runs[run, START]
+        for i in range(0, count, 16):
+            store(out, at + i, splat(values[run], 16), count - i)

@@ -1,6 +1,6 @@
 """Fitting the pipeline's stages in turn, each on what the stages before it give."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +9,16 @@ from geoweed.classes import ClassInfo
 from geoweed.classify.fit import Recipe, calibrated, calibration, fit_svm
 from geoweed.classify.svm import Svm, softmax
 from geoweed.errors import GeoweedError
+from geoweed.features.pixels import feature_count
 from geoweed.jit import Array
 from geoweed.method import doubt
 from geoweed.method.describe import Description
 from geoweed.method.pipeline import Pipeline
 from geoweed.method.prediction import CERTAIN
-from geoweed.method.refine import refinement_features
+from geoweed.method.refine import Refinement
 from geoweed.method.vegetation import Vegetation, candidate_features, find_vegetation
 from geoweed.segment.markov import merge
+from geoweed.segment.pixels import STRIP_PX, Pixels
 from geoweed.segment.runs import START, STOP
 from geoweed.training.augment import altered_copies
 from geoweed.training.colours import fit_gate, palette_of
@@ -25,7 +27,7 @@ from geoweed.training.scenes import Folds, Scene
 PLANTS = Recipe(dimensions=6, landmarks=16, steps=2000, noise=0.02, whiten=True, batch=512)
 FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=1500, noise=0.2, decay=0.05)
 SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
-REFINEMENT = Recipe(dimensions=6, landmarks=16, steps=1500, noise=0.02, whiten=True, batch=512)
+REFINEMENT = Recipe(dimensions=12, landmarks=32, steps=4000, noise=0.02, whiten=True, batch=512)
 
 _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
@@ -33,6 +35,9 @@ _MOST_REGIONS = 250_000
 _BALANCE = 0.5
 _SPARSE, _SURE = 0.25, 0.4
 """Labels are few under this share of the ground. A guess is sure this far from an even chance."""
+
+_Batch = tuple[Array, Array, bool]
+"""Some pixels' (features, n) table, their labels, and whether they count in calibration."""
 
 
 def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
@@ -65,26 +70,31 @@ def _fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline
 
     kind = np.array([0, 0, *(1 if entry.role == "crop" else 2 for entry in classes[1:])])
     labelled = (
-        (scene, table[:-2], strip.of(scene.labels)[strip.at])
+        (table[: feature_count(len(scene.planes))], pixels.take(scene.labels), True)
         for scene in scenes
-        for strip, table in candidate_features(scene.planes, scene.valid, gate)
+        for _, pixels, table in candidate_features(scene.planes, scene.valid, gate, scene.window)
     )
     plants = _fit_pixels(labelled, kind, PLANTS)
 
-    found = [find_vegetation(scene.planes, scene.valid, gate, plants) for scene in scenes]
+    found = [find_vegetation(scene.planes, scene.valid, gate, plants, scene.window) for scene in scenes]
     regions = [Description(vegetation) for vegetation in found]
     first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes))
 
     labelled = (
-        (scene, table, strip.of(scene.labels)[strip.at])
+        batch
         for scene, vegetation, own, probability in zip(scenes, found, regions, probabilities, strict=True)
-        for strip, table in refinement_features(
-            scene.planes, scene.valid, vegetation, merge(own.graph, probability, own.area),
-            (vegetation.plant > 0) & (scene.labels > 0),
-        )
-    )  # fmt: skip
+        for batch in _refinement_samples(scene, vegetation, merge(own.graph, probability, own.area))
+    )
     refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT)
     return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
+
+
+def _refinement_samples(scene: Scene, vegetation: Vegetation, probability: Array) -> Iterator[_Batch]:
+    refinement = Refinement(scene.planes, scene.valid, vegetation, probability)
+    for strip in scene.window.strips(STRIP_PX):
+        if pixels := Pixels.of((vegetation.plant[strip.slices] > 0) & (scene.labels[strip.slices] > 0), strip.top):
+            # Its probabilities are the result's, so they must follow the field's own share of weeds.
+            yield refinement.features(strip, pixels), pixels.take(scene.labels), not scene.is_weedier
 
 
 def _balanced(targets: Array, weights: Array) -> Array:
@@ -92,15 +102,15 @@ def _balanced(targets: Array, weights: Array) -> Array:
     return np.asarray(weights * ((targets @ weights + 1) ** -_BALANCE @ targets))
 
 
-def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label: Array, recipe: Recipe) -> Svm:
+def _fit_pixels(labelled: Iterable[_Batch], target_of_label: Array, recipe: Recipe) -> Svm:
     tables, labels, natural = [], [], []
-    for scene, table, label in labelled:
+    for table, label, calibrates in labelled:
         known = np.flatnonzero(label)
         # Neighbouring pixels say much the same.
         known = known[:: 3 if len(known) > 1000 else 1]
         tables.append(table[:, known])
         labels.append(label[known])
-        natural.append(np.full(len(known), not scene.is_weedier))
+        natural.append(np.full(len(known), calibrates))
     if not sum(map(len, labels)):
         raise GeoweedError("no labelled pixel looks like a plant: check that the labels lie on this image")
     target = target_of_label[np.concatenate(labels)]
@@ -109,10 +119,7 @@ def _fit_pixels(labelled: Iterable[tuple[Scene, Array, Array]], target_of_label:
     samples, weights = np.hstack(tables)[:, kept], thinning[kept]
     targets = np.eye(target_of_label.max() + 1)[:, target[kept]]
     svm = fit_svm(samples, targets, _balanced(targets, weights), recipe)
-    if recipe is REFINEMENT:
-        # Its probabilities are the result's, so they must follow the field's own share of weeds.
-        weights = weights * np.concatenate(natural)[kept]
-    return calibrated(svm, calibration(svm.scores(samples), targets, weights))
+    return calibrated(svm, calibration(svm.scores(samples), targets, weights * np.concatenate(natural)[kept]))
 
 
 def _fit_regions(

@@ -45,7 +45,7 @@ def test_palette():
 
 def test_local_means_tend_to_the_typical_where_the_mask_is_empty():
     planes, mask = np.full((1, 64, 160), 200, np.uint8), np.tile(np.arange(160) < 64, (64, 1))
-    means = local_means(planes, mask, np.array([50]), (1,))[0]
+    means = local_means(planes, lambda strip: mask[strip.slices], np.array([50]), (1,))[0]
     assert means[1, 1] > 190 and means[1, -1] == 50
 
 

@@ -16,7 +16,7 @@ from affine import Affine
 
 import geoweed
 from geoweed import GeoweedError
-from geoweed.mapping import flow
+from geoweed.mapping import job
 from tests.helpers import (
     CROP,
     DOCK,
@@ -170,7 +170,7 @@ def test_a_whole_result_is_replaced_only_when_asked_and_users_files_stay(sim, mo
     with pytest.raises(GeoweedError, match="--overwrite"):
         geoweed.map_to_folder(sim / "train.tif", model, out)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(flow, "run_tile", lambda *_: 1 / 0)
+        patch.setattr(job, "run_tile", lambda *_: 1 / 0)
         geoweed.map_to_folder(sim / "train.tif", model, out, overwrite=True)
     assert_same_result(result.location, out)
     geoweed.map_to_folder(sim / "train.tif", model, out, overwrite=True)
@@ -186,15 +186,15 @@ def test_a_users_file_of_the_same_name_is_never_replaced(sim, model, tmp_path):
 
 @pytest.mark.parametrize(("change", "repeated"), [("nothing", 2), ("a lost chunk", 3), ("the image", 6)])
 def test_a_resume_repeats_only_what_it_must(sim, model, result, tmp_path, monkeypatch, change, repeated):
-    image, real, ran = shutil.copy(sim / "field.tif", tmp_path), flow.run_tile, []
+    image, real, ran = shutil.copy(sim / "field.tif", tmp_path), job.run_tile, []
 
-    def counted(job, tile):
+    def counted(own, tile):
         ran.append(tile)
         if len(ran) == 5:
             raise GeoweedError("the disk is full")
-        real(job, tile)
+        real(own, tile)
 
-    monkeypatch.setattr(flow, "run_tile", counted)
+    monkeypatch.setattr(job, "run_tile", counted)
     with pytest.raises(GeoweedError, match="disk is full"):
         geoweed.map_to_folder(image, model, tmp_path / "out", tile_px=1024, workers=1)
     assert not (tmp_path / "out/summary.json").exists()
