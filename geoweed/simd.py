@@ -50,11 +50,11 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, vector:
 
 def _masked(builder: Any, action: str, kind: Any, count: Any, arguments: list[Any], after: list[Any]) -> Any:
     """LLVM's load or store of the first `count` lanes."""
-    lane = ir.IntType(8)
+    byte = ir.IntType(8)
     chosen = builder.icmp_signed(
         "<",
-        ir.Constant(ir.VectorType(lane, kind.count), list(range(kind.count))),
-        _repeated(builder, builder.trunc(count, lane), kind.count),
+        ir.Constant(ir.VectorType(byte, kind.count), list(range(kind.count))),
+        _repeated(builder, builder.trunc(count, byte), kind.count),
     )
     arguments = [*arguments, _INT(1), chosen, *after]
     signature = ir.FunctionType(kind if after else ir.VoidType(), [argument.type for argument in arguments])
@@ -146,6 +146,11 @@ def total(typing: Any, vector: Any) -> Any:
         return builder.extract_element(value, _INT(0))
 
     return vector.dtype(vector), generate
+
+
+@intrinsic
+def lane(typing: Any, vector: Any, index: Any) -> Any:
+    return vector.dtype(vector, types.intp), lambda context, builder, _, values: builder.extract_element(*values)
 
 
 @intrinsic

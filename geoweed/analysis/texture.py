@@ -62,10 +62,10 @@ def write_texture(
     ]
     names = [FEATURES[index] + ending for ending in endings for index in wanted]
 
-    def summarised(values: Array) -> Array:
+    def summarised(values: Array | list[Array]) -> Array:
         """(directions, features, ...) to one row for each name."""
-        parts = list(values) if directions == "each" else [values.mean(axis=0)]
-        return np.concatenate([*parts, values.std(axis=0)] if directions == "spread" else parts)
+        parts = list(values) if directions == "each" else [sum(values[1:], values[0]) / len(values)]
+        return np.concatenate([*parts, np.std(values, axis=0)] if directions == "spread" else parts)
 
     if as_table:
         numbers, table = _per_region(grey, regions, levels, steps, workers)
@@ -80,10 +80,11 @@ def write_texture(
         plane, valid = grey.read(outer, levels)
         inner = core.within(outer).slices
         at = np.arange(plane.size).reshape(plane.shape)[inner][valid[inner]]
+        values = summarised([texture.in_windows(plane, valid, at, window, levels, step, wanted) for step in steps])
+        if len(at) == valid[inner].size:
+            return values.reshape(len(names), *core.shape)
         layers = np.full((len(names), *core.shape), np.nan, np.float32)
-        layers[:, valid[inner]] = summarised(
-            np.array([texture.in_windows(plane, valid, at, window, levels, step, wanted) for step in steps])
-        )
+        layers[:, valid[inner]] = values
         return layers
 
     with storage.scratch() as scratch:

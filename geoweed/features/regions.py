@@ -102,7 +102,7 @@ def _texture(
     plane: Array,
     pairs: Array,
     counts: Array,
-    gaps: Array,
+    pair_sums: Array,
     wanted: Array,
     out: Array,
 ) -> None:
@@ -120,7 +120,7 @@ def _texture(
                 own[count] = plane[np.uint64(y), np.uint64(x)] // (256 // _LEVELS)
                 other[count] = beside // (256 // _LEVELS)
                 count += 1
-        describe_pairs(own, other, count, counts, gaps, False, features)
+        describe_pairs(own, other, count, counts, pair_sums, False, features)
         for column in range(len(wanted)):
             out[region, column] = features[wanted[column]]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from geoweed.errors import GeoweedError
-from geoweed.features.cooccurrence import FEATURES, describe_pairs, workspace
+from geoweed.features.cooccurrence import FEATURES, describe_pairs, describe_sliding, increments, workspace
 from geoweed.jit import Array, kernel
 
 DIRECTIONS = {0: (0, 1), 45: (-1, 1), 90: (-1, 0), 135: (-1, -1)}
@@ -24,34 +24,39 @@ def feature_indexes(names: str | Sequence[str]) -> Array:
 def in_windows(
     grey: Array, valid: Array, at: Array, window: int, levels: int, step: tuple[int, int], wanted: Array
 ) -> Array:
-    """(wanted, at) float32 for the square round each flat position. Only pairs of valid pixels count."""
-    out = np.empty((len(wanted), len(at)), np.float32)
-    marginals = bool(wanted.max() >= FEATURES.index("sum_entropy"))
-    _in_windows(grey, valid, at, window // 2, *step, *workspace(levels), marginals, wanted, out)
-    return out
+    """(wanted, at) float32 for the square round each ascending flat position. Only pairs of valid pixels count."""
+    out, rows = np.empty((len(at), len(wanted)), np.float32), np.searchsorted(at, np.arange(len(grey) + 1) * grey.shape[1])
+    _in_windows(grey, valid, at, rows, window // 2, *step, *workspace(levels), increments(window**2), wanted, out)
+    return out.T
 
 
 @kernel
 def _in_windows(
-    grey: Array, valid: Array, at: Array, radius: int, dy: int, dx: int, counts: Array, gaps: Array, marginals: bool,
-    wanted: Array, out: Array,
+    grey: Array, valid: Array, at: Array, rows: Array, radius: int, dy: int, dx: int, counts: Array, pair_sums: Array,
+    steps: Array, wanted: Array, out: Array,
 ) -> None:  # fmt: skip
+    """A row's pairs are listed column by column, so that each window is one stretch of the list."""
     height, width = grey.shape
     levels, usable, offset = grey.reshape(-1), valid.reshape(-1), dy * width + dx
-    first, second = np.empty((2 * radius + 1) ** 2, np.uint8), np.empty((2 * radius + 1) ** 2, np.uint8)
-    features = np.zeros(len(FEATURES), np.float64)
-    for i in range(len(at)):
-        y, x = divmod(at[i], width)
-        left, right = max(x - radius, 0) + max(-dx, 0), min(x + radius + 1, width) - max(dx, 0)
-        count = 0
-        for row in range(max(y - radius, 0) + max(-dy, 0), min(y + radius + 1, height) - max(dy, 0)):
-            for place in range(row * width + left, row * width + right):
-                own, other = np.uint64(place), np.uint64(place + offset)
-                first[np.uint64(count)], second[np.uint64(count)] = levels[own], levels[other]
+    low, high = np.empty((2 * radius + 1) * width + 1, np.uint8), np.empty((2 * radius + 1) * width + 1, np.uint8)
+    before, starts, stops = np.empty(width + 1, np.int64), np.empty(width, np.int64), np.empty(width, np.int64)
+    for y in range(height):
+        windows, count = rows[y + 1] - rows[y], 0
+        if windows == 0:
+            continue
+        top, bottom = max(y - radius, 0) + max(-dy, 0), min(y + radius + 1, height) - max(dy, 0)
+        for x in range(width):
+            before[x] = count
+            for row in range(top, bottom if 0 <= x + dx < width else top):
+                own, other, place = np.uint64(row * width + x), np.uint64(row * width + x + offset), np.uint64(count)
+                low[place], high[place] = min(levels[own], levels[other]), max(levels[own], levels[other])
                 count += usable[own] & usable[other]
-        describe_pairs(first, second, count, counts, gaps, marginals, features)
-        for k in range(len(wanted)):
-            out[k, i] = features[wanted[k]] if count else np.nan
+        before[width] = count
+        for i in range(windows):
+            x = at[rows[y] + i] - y * width
+            starts[i] = before[min(max(x - radius, 0) + max(-dx, 0), width)]
+            stops[i] = max(before[max(min(x + radius + 1, width) - max(dx, 0), 0)], starts[i])
+        describe_sliding(low, high, starts[:windows], stops, counts, pair_sums, steps, wanted, out[rows[y] :])
 
 
 def pair_slices(shape: tuple[int, ...], step: tuple[int, int]) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
