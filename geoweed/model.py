@@ -1,7 +1,6 @@
 """A trained model: its classes, the imagery that it expects, and its method."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from geoweed import model_file, storage
@@ -20,7 +19,7 @@ from geoweed.method.vegetation import Gate
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(model_file.Stored):
     """What `geoweed.train` returns, and `geoweed.map` takes."""
 
     classes: tuple[ClassInfo, ...]
@@ -35,13 +34,6 @@ class Model:
 
     def view(self, mosaic: Mosaic, exposure: float) -> View:
         return View(mosaic, self.bands, tuple(level / exposure for level in self.levels), self.pixel_m)
-
-    @cached_property
-    def hash(self) -> str:
-        return model_file.digest(self)
-
-    def save(self, location: storage.Location, overwrite: bool = False) -> None:
-        model_file.save(self, location, overwrite)
 
     def check(self) -> bool:
         roles = [ROLES.index(entry.role) for entry in self.classes]
@@ -61,7 +53,7 @@ def load_model(location: storage.Location | Model) -> Model:
 
 def _upgraded(model: Model, version: int) -> Model:
     if version == 1 and isinstance(model.method, Pipeline):
-        # Its refinement never saw a pixel's neighbours, and gives them no weight.
-        refinement = model.method.refinement.widened(refine.feature_count(len(model.classes)))
+        classes = len(model.classes)
+        refinement = model.method.refinement.widened(refine.feature_count(classes), refine.format_1_features(classes))
         return replace(model, method=replace(model.method, refinement=refinement))
     return model

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -22,6 +23,21 @@ T = TypeVar("T")
 
 class WrongKindError(GeoweedError):
     """A whole model file, but for another job."""
+
+
+class Stored:
+    """A dataclass that has a file of its own."""
+
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(b"".join(_members(self).values())).hexdigest()
+
+    def save(self, location: storage.Location, overwrite: bool = False) -> None:
+        check_replaceable(location, overwrite)
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            for name, data in _members(self).items():
+                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+        storage.write(location, buffer.getvalue())
 
 
 def _members(model: Any) -> dict[str, bytes]:
@@ -43,22 +59,10 @@ def _members(model: Any) -> dict[str, bytes]:
     return {"model.json": json.dumps(description, indent=1).encode()} | members
 
 
-def digest(model: Any) -> str:
-    return hashlib.sha256(b"".join(_members(model).values())).hexdigest()
-
-
 def check_replaceable(location: storage.Location, overwrite: bool) -> None:
     storage.refuse_existing(location, overwrite)
     if storage.exists(location) and not storage.name_of(location).lower().endswith(".gwm"):
         raise GeoweedError(f"{storage.redact(location)} is not a .gwm file, so a model never replaces it")
-
-
-def save(model: Any, location: storage.Location, overwrite: bool) -> None:
-    check_replaceable(location, overwrite)
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, data in _members(model).items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-    storage.write(location, buffer.getvalue())
 
 
 def load(

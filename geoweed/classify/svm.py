@@ -36,10 +36,11 @@ class Svm:
         count, size = self.landmarks.shape
         return self.projection.shape == (size, features + 1) and self.weights.shape == (classes, count + size + 1)
 
-    def widened(self, features: int) -> "Svm":
-        """With more inputs, which change no score."""
-        own = self.projection.shape[1] - 1
-        return replace(self, projection=np.insert(self.projection, [own] * (features - own), 0, axis=1))
+    def widened(self, features: int, own: Array) -> "Svm":
+        """With more inputs, which change no score. `own` says where its present ones lie among them."""
+        projection = np.zeros((len(self.projection), features + 1), np.float32)
+        projection[:, [*own, features]] = self.projection
+        return replace(self, projection=projection)
 
     def _run(self, samples: Array, normalise: bool) -> Array:
         out = np.empty((len(self.weights), samples.shape[1]), np.float32)

@@ -34,15 +34,22 @@ def preprocess(rgb: Array) -> tuple[Array, Array]:
 
 
 def photo_features(
-    rgb: Array, levels: int = 64, distances: tuple[int, ...] = (1,), shape_distances: tuple[int, ...] = ()
+    rgb: Array,
+    levels: int = 64,
+    distances: tuple[int, ...] = (1,),
+    shape_distances: tuple[int, ...] = (),
+    vein_distances: tuple[int, ...] = (),
 ) -> Array:
     """96 values for each distance: the mean and spread over directions of 16 features, on H, S and V of the leaves.
 
     Each of `shape_distances` adds 32 on the excess green, background included, which tell the leaves' width.
+    Each of `vein_distances` adds 32 on the excess green inside the leaves, before the median smooths their veins away.
     """
     picture, leaves = preprocess(rgb)
     planes = [quantised(plane, levels) for plane in hsv(picture)]
     tables = [cooccurrence_features(plane, levels, leaves, distance) for distance in distances for plane in planes]
     green = (quantised(excess_green(picture), 7, 0, 140) + 1) * leaves
     tables += [cooccurrence_features(green, 8, None, distance) for distance in shape_distances]
+    veins, inside = quantised(excess_green(rgb), 32, 0, 160), ndimage.binary_erosion(leaves, np.ones((3, 3)))
+    tables += [cooccurrence_features(veins, 32, inside, distance) for distance in vein_distances]
     return np.nan_to_num(np.array([[table.mean(axis=0), table.std(axis=0)] for table in tables]).ravel())

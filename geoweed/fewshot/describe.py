@@ -10,15 +10,16 @@ import numpy as np
 from geoweed.features.photo import photo_features
 from geoweed.fewshot.photos import Photo, read_photo
 from geoweed.jit import Array
+from geoweed.model_file import Stored
 
 FEATURES = ("embedding", "texture")
 _BATCH = 16
-_DISTANCES = {"distances": (1, 4), "shape_distances": (2, 6, 16)}
+_DISTANCES = {"distances": (1, 4), "shape_distances": (2, 6, 16), "vein_distances": (1, 3)}
 _loading, _loaded = threading.Lock(), dict[str, Any]()
 
 
 @dataclass(frozen=True, eq=False)
-class Describer:
+class Describer(Stored):
     features: str
     network: str = ""
     tuned_names: tuple[str, ...] = ()

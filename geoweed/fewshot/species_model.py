@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +15,7 @@ _COST, _UNLIKE = 10.0, 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class SpeciesModel:
+class SpeciesModel(model_file.Stored):
     """What `geoweed.train_species` returns."""
 
     describer: Describer
@@ -52,7 +51,8 @@ class SpeciesModel:
 
     def score(self, features: Array) -> tuple[Array, Array]:
         """(pictures, species) decision values, and which pictures are like some example."""
-        points = ((features - self.mean) * self.scale)[:, self.scale > 0]
+        # Texture's last features, those of the veins, are unknown to a model of format 1.
+        points = ((features[:, : len(self.mean)] - self.mean) * self.scale)[:, self.scale > 0]
         scores = (
             mixed_kernel(points, self.examples, self.rbf_weight, self.degree) @ self.dual[:, :-1].T + self.dual[:, -1]
         )
@@ -64,13 +64,6 @@ class SpeciesModel:
         return [
             self.names[best] if is_known else None for best, is_known in zip(scores.argmax(axis=1), known, strict=True)
         ]
-
-    @cached_property
-    def hash(self) -> str:
-        return model_file.digest(self)
-
-    def save(self, location: storage.Location, overwrite: bool = False) -> None:
-        model_file.save(self, location, overwrite)
 
     def check(self) -> bool:
         fitting = (

@@ -58,7 +58,7 @@ def finetune(
         if progress:
             progress(None, "tuning", step + 1, steps)
     weights = tuple(parameter.detach().cpu().numpy() for parameter in tuned.values())
-    model_file.save(Describer("embedding", name, tuple(tuned), weights), out, overwrite)
+    Describer("embedding", name, tuple(tuned), weights).save(out, overwrite)
 
 
 def siamese_loss(points: Any, truth: Any, loss: str) -> Any:

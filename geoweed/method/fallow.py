@@ -39,8 +39,8 @@ class Fallow:
         for strip in core.strips(STRIP_PX):
             greener = green[strip.slices] > SOIL_GREEN + LEAF_CONTRAST // 2
             pixels = Pixels.of(greener & valid[strip.slices], strip.top, strip.left)
-            ground = pixels.take_blocks(soil[0], BLOCK_PX)
-            chance = _CHANCE[np.maximum(pixels.take(green), ground) - ground]
+            pixels.take_blocks(soil, BLOCK_PX, ground := np.empty((1, len(pixels)), np.uint8))
+            chance = _CHANCE[np.maximum(pixels.take(green), ground[0]) - ground[0]]
             out.put(pixels.moved(-core.top, -core.left), np.stack([1 - chance, chance]), classes)
         return out
 

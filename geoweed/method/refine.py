@@ -9,6 +9,7 @@ from geoweed.classes import ClassInfo
 from geoweed.features.colour import BLOCK_PX, BRIGHT, GREEN, PLANT_GREEN, SOIL_GREEN, local_means
 from geoweed.features.filters import Bank, Filter
 from geoweed.imagery.grid import Window
+from geoweed.imagery.view import TYPICAL_LEVEL
 from geoweed.jit import Array, kernel
 from geoweed.method.vegetation import Vegetation
 from geoweed.segment.pixels import Pixels
@@ -16,27 +17,50 @@ from geoweed.segment.runs import ROW, paint
 
 REACH_PX = 8
 _SURE, _CLEAR_PLANT, _CLEAR_CROP = 0.97, 240, 200
-_LEVEL_BLOCKS = (3, 10)
+_LEVEL_BLOCKS, _SURROUNDINGS = (3, 10), 15
 LEVEL_REACH_PX = (max(_LEVEL_BLOCKS) + 1) * BLOCK_PX
 _GREEN, _BRIGHT, _HUE, _PLANT, _CROP, _KEPT, _SCORES = range(7)
 """The planes that the filters read. From `_SCORES` on there is one for each class but the ground."""
 
 
 def feature_count(classes: int) -> int:
-    return sum(map(len, _banks(classes))) + 2 * len(_LEVEL_BLOCKS)
+    return len(_bank(classes)) + _SURROUNDINGS
+
+
+def format_1_features(classes: int) -> Array:
+    """Which of the features a model of format 1 knows."""
+    return np.r_[: len(_averages(classes)), len(_bank(classes)) : len(_bank(classes)) + 2 * len(_LEVEL_BLOCKS)]
+
+
+def _averages(classes: int) -> list[Filter]:
+    green, bright, _, plant, crop, kept = map(Filter, range(_SCORES))
+    filters = [plant, plant.smooth(1), plant.smooth(1, 2), plant.smooth(1, 2, 4), crop, crop.smooth(2)]
+    filters += [green.smooth(1), bright, kept.smooth(2, 4)]
+    for score in map(Filter, range(_SCORES, _SCORES + classes - 1)):
+        filters += [score, score.smooth(2, 4)]
+    return filters
 
 
 @cache
-def _banks(classes: int) -> tuple[Bank, Bank]:
-    """What is averaged round a pixel, and the neighbours themselves, from which the SVM learns its own filters."""
-    green, bright, hue, plant, crop, kept = map(Filter, range(_SCORES))
-    averages = [plant, plant.smooth(1), plant.smooth(1, 2), plant.smooth(1, 2, 4), crop, crop.smooth(2)]
-    averages += [green.smooth(1), bright, kept.smooth(2, 4)]
-    for score in map(Filter, range(_SCORES, _SCORES + classes - 1)):
-        averages += [score, score.smooth(2, 4)]
+def _bank(classes: int) -> Bank:
+    """The averages round a pixel, and then its neighbours themselves, over which the SVM learns its own filters."""
+    green, bright, hue, plant = map(Filter, range(_CROP))
     neighbours = [green, *green.ring(1), *green.smooth(1).ring(3), bright.smooth(1), *bright.ring(1)]
     neighbours += [*bright.smooth(1).ring(3), hue.smooth(1), *hue.smooth(1).ring(2), *plant.smooth(1).ring(2)]
-    return Bank(averages), Bank(neighbours)
+    return Bank(_averages(classes) + neighbours)
+
+
+def _surroundings(colours: Array, valid: Array, vegetation: Vegetation) -> Array:
+    """Grids of blocks. Where a leaf ends depends on the leaves, the soil and the cover, which drift over a field."""
+    green, bright, hue, plant = colours[GREEN], colours[BRIGHT], colours[-1], vegetation.plant
+    radii, usual = (*_LEVEL_BLOCKS, 1), np.array([PLANT_GREEN, TYPICAL_LEVEL, 128])
+    leaves = local_means([green, bright, hue], lambda strip: plant[strip.slices] > 128, usual, _LEVEL_BLOCKS)
+    soil = local_means(
+        [green], lambda strip: valid[strip.slices] > plant[strip.slices], np.array([SOIL_GREEN]), _LEVEL_BLOCKS
+    )
+    usual = np.array([0, 0, TYPICAL_LEVEL])
+    ground = local_means([plant, vegetation.crop, bright], lambda strip: valid[strip.slices], usual, radii)
+    return np.concatenate([leaves[::3], soil, leaves[1:3], ground])
 
 
 class Refinement:
@@ -46,14 +70,7 @@ class Refinement:
         self._colours, self._vegetation, self._probability = colours, vegetation, probability
         self._levels = (probability[1:] * 255 + 0.5).astype(np.uint8)
         self._rows = np.searchsorted(vegetation.runs[:, ROW], np.arange(len(valid) + 1))
-        # A leaf ends between the greenness of the leaves and that of the soil, and both drift over a field.
-        masks = {
-            PLANT_GREEN: lambda strip: vegetation.plant[strip.slices] > 128,
-            SOIL_GREEN: lambda strip: valid[strip.slices].view(np.uint8) > vegetation.plant[strip.slices],
-        }
-        self._surroundings = np.concatenate(
-            [local_means([colours[GREEN]], mask, np.array([usual]), _LEVEL_BLOCKS) for usual, mask in masks.items()]
-        )
+        self._surroundings = _surroundings(colours, valid, vegetation)
 
     def sure_crop(self, classes: Sequence[ClassInfo]) -> Array:
         """For each region: the code of the crop that it surely is, or 0."""
@@ -76,15 +93,9 @@ class Refinement:
         planes = [self._colours[index, rows] for index in (GREEN, BRIGHT, -1)]
         planes += [self._vegetation.plant[rows], self._vegetation.crop[rows]]
         planes += self._painted(rows, [np.full(self._levels.shape[1], 255, np.uint8), *self._levels])
-        averages, neighbours = _banks(len(self._probability))
-        local = pixels.moved(-rows.start, 0)
-        return np.vstack(
-            [
-                averages.at(planes, local),
-                *(pixels.take_blocks(grid, BLOCK_PX) for grid in self._surroundings),
-                neighbours.at(planes, local),
-            ]
-        )
+        table = _bank(len(self._probability)).at(planes, pixels.moved(-rows.start, 0), _SURROUNDINGS)
+        pixels.take_blocks(self._surroundings, BLOCK_PX, table[-_SURROUNDINGS:])
+        return table
 
     def _painted(self, rows: slice, by_region: Sequence[Array]) -> list[Array]:
         part = slice(self._rows[rows.start], self._rows[rows.stop])

@@ -7,7 +7,7 @@ import numpy as np
 
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, START, STOP, find_runs, grouped
-from geoweed.simd import load, store
+from geoweed.simd import load, splat, store
 
 STRIP_PX, PATCH_COLUMNS = 128, 448
 """Work goes by strips of rows, so that tables stay small, and filters by patches of a strip."""
@@ -67,11 +67,9 @@ class Pixels:
         _move(self.runs, self.offset, np.ascontiguousarray(plane), values, False)
         return values
 
-    def take_blocks(self, grid: Array, side: int) -> Array:
-        """Their values in a uint8 grid of squares."""
-        runs = self.runs // np.array([side, 1, 1], np.int32)
-        first, last = (runs[0, ROW], runs[-1, ROW]) if len(runs) else (0, 0)
-        return Pixels(runs, self.offset).moved(-first, 0).take(grid[first : last + 1].repeat(side, axis=1))
+    def take_blocks(self, grids: Array, side: int, out: Array) -> None:
+        """Their values in (n, y, x) uint8 grids of squares, into (n, pixels). A side is at most 32 px."""
+        _take_blocks(self.runs, self.offset, np.ascontiguousarray(grids), side, out)
 
     def put(self, plane: Array, values: Array) -> None:
         """Into a contiguous uint8 plane."""
@@ -98,6 +96,17 @@ def _move(runs: Array, offset: Array, plane: Array, values: Array, into_plane: b
             copy_bytes(values, offset[run], plane, at, count)
         else:
             copy_bytes(plane, at, values, offset[run], count)
+
+
+@kernel
+def _take_blocks(runs: Array, offset: Array, grids: Array, side: int, out: Array) -> None:
+    for run in range(len(runs)):
+        row, start, stop = np.uint64(runs[run, ROW] // side), runs[run, START], runs[run, STOP]
+        for block in range(start // side, (stop - 1) // side + 1):
+            first, last = max(block * side, start), min(block * side + side, stop)
+            for grid in range(len(grids)):
+                at = grid * out.shape[1] + offset[run] + first - start
+                store(out, at, splat(grids[grid, row, np.uint64(block)], _WIDTH), last - first)
 
 
 @kernel

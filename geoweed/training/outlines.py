@@ -22,8 +22,10 @@ from geoweed.jit import Array
 REACH_PX = 96
 """How far from a click its plant may reach."""
 _AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 12, 5
-_FAINT, _EDGE, _LEAF = 0.22, 0.38, 0.7
+_FAINT, _LEAF = 0.22, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
+_SIZES_PX, _EDGES = (80, 2000), (0.52, 0.3)
+"""Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
 _BLUR = (1, 1)
@@ -77,7 +79,9 @@ def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[
     if peak - soil < 12:
         return inside, np.zeros_like(inside)
     level = (green - soil) / (peak - soil)
-    leaves = level > _EDGE
+    cores = ndimage.label(level > 0.5, _EIGHT)[0]
+    size = np.bincount(cores.ravel())[cores[inside & (cores > 0)]].max()
+    leaves = level > np.interp(np.log(size), np.log(_SIZES_PX), _EDGES)
     if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
         return inside, (_grown(inside, _RING_PX) & ~leaves) | (_grown(inside, _RIM_PX) & (level < _LEAF))
     patch, count = ndimage.label(leaves, _EIGHT)

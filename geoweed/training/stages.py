@@ -24,12 +24,12 @@ from geoweed.training.augment import altered_copies
 from geoweed.training.colours import fit_gate, palette_of
 from geoweed.training.scenes import Folds, Scene
 
-PLANTS = Recipe(dimensions=6, landmarks=16, steps=2000, noise=0.02, whiten=True, batch=512)
-FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=1500, noise=0.2, decay=0.05)
+PLANTS = Recipe(dimensions=10, landmarks=32, steps=4000, noise=0.02, whiten=True, batch=512)
+FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=3000, noise=0.1, decay=0.05)
 SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
-REFINEMENT = Recipe(dimensions=12, landmarks=32, steps=4000, noise=0.02, whiten=True, batch=512)
+REFINEMENT = Recipe(dimensions=12, landmarks=32, steps=3000, noise=0.05, whiten=True, batch=512)
 
-_MEMBERS = 3
+_MEMBERS, _ROUNDS, _QUICK = 3, 3, 0.3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
 _BALANCE = 0.5
@@ -43,15 +43,15 @@ _Batch = tuple[Array, Array, bool]
 def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
     """From labelled scenes of bands.
 
-    A few labels show a few plants, and not how common each class is. So where most of the scenes' ground has
-    none, the first fit labels what it is sure of, and a second learns from that too.
+    A few labels show a few plants, and not how common each class is. So where most of the scenes' ground has none,
+    quick fits take turns to label what they are sure of, and the last fit learns from that too.
     """
-    pipeline = _fit_once(scenes, classes)
-    if sum(np.count_nonzero(scene.labels) for scene in scenes) > _SPARSE * sum(
-        np.count_nonzero(scene.valid) for scene in scenes
-    ):
-        return pipeline
-    return _fit_once([_self_labelled(scene, pipeline, classes) for scene in scenes], classes)
+    labelled = sum(np.count_nonzero(scene.labels) for scene in scenes)
+    taught = scenes
+    for _ in range(0 if labelled > _SPARSE * sum(np.count_nonzero(scene.valid) for scene in scenes) else _ROUNDS):
+        pipeline = _fit_once(taught, classes, _QUICK)
+        taught = [_self_labelled(scene, pipeline, classes) for scene in scenes]
+    return _fit_once(taught, classes, 1)
 
 
 def _self_labelled(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo]) -> Scene:
@@ -60,7 +60,7 @@ def _self_labelled(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo
     return replace(scene, labels=np.where(scene.labels > 0, scene.labels, found.classes * (sure & scene.valid)))
 
 
-def _fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
+def _fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo], effort: float) -> Pipeline:
     palette = palette_of(scenes, classes)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
     gate = fit_gate(originals, classes)
@@ -74,18 +74,18 @@ def _fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline
         for scene in scenes
         for _, pixels, table in candidate_features(scene.planes, scene.valid, gate, scene.window)
     )
-    plants = _fit_pixels(labelled, kind, PLANTS)
+    plants = _fit_pixels(labelled, kind, PLANTS.scaled(effort))
 
     found = [find_vegetation(scene.planes, scene.valid, gate, plants, scene.window) for scene in scenes]
     regions = [Description(vegetation) for vegetation in found]
-    first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes))
+    first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes), effort)
 
     labelled = (
         batch
         for scene, vegetation, own, probability in zip(scenes, found, regions, probabilities, strict=True)
         for batch in _refinement_samples(scene, vegetation, merge(own.graph, probability, own.area))
     )
-    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT)
+    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT.scaled(effort))
     return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
 
 
@@ -123,7 +123,7 @@ def _fit_pixels(labelled: Iterable[_Batch], target_of_label: Array, recipe: Reci
 
 
 def _fit_regions(
-    scenes: Sequence[Scene], found: Sequence[Vegetation], regions: Sequence[Description], classes: int
+    scenes: Sequence[Scene], found: Sequence[Vegetation], regions: Sequence[Description], classes: int, effort: float
 ) -> tuple[tuple[Svm, ...], tuple[Svm, ...], list[Array]]:
     """Both passes, and each scene's probabilities from members that never saw its ground."""
     folds = Folds.deal(scenes, _MEMBERS)
@@ -137,7 +137,7 @@ def _fit_regions(
 
     def fit_pass(features: list[Array], recipe: Recipe) -> tuple[tuple[Svm, ...], list[Array]]:
         samples = np.hstack([own[:, wanted] for own, wanted in zip(features, taught, strict=True)])
-        members = _fit_members(samples, area, taught_fold, recipe)
+        members = _fit_members(samples, area, taught_fold, recipe.scaled(effort))
         probabilities = [_unseen_scores(members, *parts) for parts in zip(features, fold, strict=True)]
         for scores in probabilities:
             softmax(scores)

@@ -9,7 +9,7 @@ from geoweed.classes import FALLOW_CLASSES, ROW_CLASSES
 from geoweed.errors import GeoweedError
 from geoweed.features import rows
 from geoweed.features.colour import BRIGHT, GREEN, SOIL_GREEN, Palette, shares
-from geoweed.features.filters import grow
+from geoweed.features.filters import grow, smooth
 from geoweed.imagery.grid import Window
 from geoweed.imagery.mosaic import Mosaic, spread_tiles
 from geoweed.imagery.view import View, normalise
@@ -27,8 +27,11 @@ _INDICES = (
     ({"green": 1.0, "red": -0.7, "blue": -0.3}, 0.088, 0.04),
 )
 _SCENE_M, _SCENE_PX, _BUDGET_PX = 8, (1024, 3072), 24e6
-_ON_ROW, _OFF_ROW = 0.15, 0.25
+_ON_ROW, _OFF_ROW, _BETWEEN_ROWS = 0.13, 0.22, 0.32
 """Distances from a row, in spacings."""
+_PURE, _IMPURE, _PURITY_CELLS = 0.92, 0.5, 20
+"""The crop's share of a row's plants, and how far round that is judged."""
+_EDGE, _MOSTLY = 0.5, 0.7
 _LEAST_IN_ROWS = 0.2
 _SOIL, _CROP, _WEED = 1, 2, 3
 _LARGE, _TINY = 0.15, 0.02
@@ -76,14 +79,12 @@ def rows_model(mosaic: Mosaic) -> Model:
     scenes, plant_px, judged_px, spent = [], 0, 0, 0
     for window in spread_tiles(view.grid.window, side):
         bands, valid = view.read(window)
-        whole = Window(0, 0, *window.shape)
-        plants = (
-            fallow.method.predict(fallow.method.planes(bands, valid), valid, whole, fallow.classes, 1).classes > _SOIL
-        )
-        distance = _distance_from_rows(plants, cell)
+        plants, fringe = _plants(fallow, bands, valid)
+        distance, purity = _rows_at(plants, cell)
         plant_px, judged_px = plant_px + len(distance), judged_px + np.isfinite(distance).sum()
         if np.isfinite(distance).any():
-            scenes.append(Scene(bands, valid, _seeds(plants, distance) * valid, (0, window.top, window.left)))
+            labels = _seeds(plants, distance, purity) * (valid & ~fringe)
+            scenes.append(Scene(bands, valid, labels, (0, window.top, window.left)))
         spent += int(valid.sum())
         if spent > _BUDGET_PX:
             break
@@ -98,8 +99,20 @@ def rows_model(mosaic: Mosaic) -> Model:
     return fitted(replace(fallow, classes=ROW_CLASSES), scenes, fit_pipeline, check=False)
 
 
-def _distance_from_rows(plants: Array, cell: int) -> Array:
-    """For each plant pixel in scan order, in spacings. NaN where no rows are clear."""
+def _plants(fallow: Model, bands: Array, valid: Array) -> tuple[Array, Array]:
+    """The plants, without the blur that joins one to the next, and the fringe that may be either plant or soil."""
+    planes = fallow.method.planes(bands, valid)
+    green = fallow.method.predict(planes, valid, Window(0, 0, *valid.shape), fallow.classes, 1).classes > _SOIL
+    contrast = smooth(planes[GREEN], 1).clip(SOIL_GREEN) - np.uint8(SOIL_GREEN)
+    plants = green & (contrast > _EDGE * grow(contrast, 1, 2))
+    return plants, grow(plants.view(np.uint8), 1).view(bool) & ~plants
+
+
+def _rows_at(plants: Array, cell: int) -> tuple[Array, Array]:
+    """For each plant pixel in scan order: its distance from a row in spacings, and the crop's share of that row.
+
+    Weeds are as dense in a row as beside it, so only the row's excess is crop. Both are NaN where no rows are clear.
+    """
     cover = count_cells(plants.view(np.uint8), Window(0, 0, *plants.shape), (cell, cell), 1)[1]
     whole = Window(0, 0, *cover.shape)
     distance = np.full(cover.shape, np.nan, np.float32)
@@ -107,22 +120,32 @@ def _distance_from_rows(plants: Array, cell: int) -> Array:
         part = distance[found.block.slices]
         cells = np.indices(part.shape).reshape(2, -1).T + found.block[:2] + 0.5
         part[:] = found.distance(cells).reshape(part.shape)
-    return np.asarray(distance[tuple(at // cell for at in np.nonzero(plants))])
+
+    def density(band: Array) -> Array:
+        mass, ground = ndimage.gaussian_filter(np.float32([cover * band, band]), _PURITY_CELLS, axes=(1, 2))
+        return np.asarray(mass / (ground + 1e-3) + 1e-3)
+
+    purity = 1 - density(distance > _BETWEEN_ROWS) / density(distance < _ON_ROW)
+    at = tuple(axis // cell for axis in np.nonzero(plants))
+    return distance[at], np.where(np.isfinite(distance), purity, np.nan)[at]
 
 
-def _seeds(plants: Array, distance: Array) -> Array:
-    patches, count = ndimage.label(grow(plants.view(np.uint8), 1), np.ones((3, 3)))
+def _seeds(plants: Array, distance: Array, purity: Array) -> Array:
+    patches, count = ndimage.label(plants, np.ones((3, 3)))
     patch = patches[plants]
     area = np.bincount(patch, minlength=count + 1).clip(1)
-    on_row, off_row = (np.bincount(patch, near, count + 1) / area for near in (distance < _ON_ROW, distance > _OFF_ROW))
-    judged = np.bincount(patch, np.isfinite(distance), count + 1) > area / 2
-    in_row = area[patch[distance < _ON_ROW]]
-    typical = np.median(in_row) if len(in_row) else np.inf
-    label = np.select(
-        [(on_row > 0.5) & (area > _LARGE * typical), (off_row > 0.7) | (judged & (area < _TINY * typical))],
+
+    def share(chosen: Array) -> Array:
+        return np.asarray((np.bincount(patch, chosen, count + 1) / area)[patch])
+
+    on_row = distance < _ON_ROW
+    typical, usual = (np.median(values[on_row]) if on_row.any() else np.inf for values in (area[patch], purity))
+    # Where weeds have grown into the row, only the patch's spine is surely crop.
+    spine = (share(on_row) > 0.5) & (distance < _BETWEEN_ROWS) & (purity >= min(_PURE, usual))
+    tiny = np.isfinite(distance) & (area[patch] < _TINY * typical)
+    labels = np.full(plants.shape, _SOIL, np.uint8)
+    labels[plants] = np.select(
+        [spine & (area[patch] > _LARGE * typical), (share(distance > _OFF_ROW) > _MOSTLY) | tiny | (purity < min(_IMPURE, usual / 2))],
         [_CROP, _WEED],
     )
-    labels = np.where(patches > 0, 0, _SOIL).astype(np.uint8)
-    # Where weeds have grown into the row, only the patch's spine is surely crop.
-    labels[plants] = np.where((label[patch] == _CROP) & (distance > 2 * _OFF_ROW - _ON_ROW), 0, label[patch])
     return labels
