@@ -13,6 +13,8 @@ RUN pip install --no-cache-dir "/src${EXTRAS}" && rm -rf /src && useradd --uid 1
 
 # All that is written goes under /tmp, so the root filesystem can be read-only.
 ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba DASK_TEMPORARY_DIRECTORY=/tmp PYTHONUNBUFFERED=1
+# Workers keep freed memory for the next tile: see geoweed/allocator.py.
+ENV MALLOC_ARENA_MAX=1 MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=1073741824
 USER 10001
 WORKDIR /tmp
 CMD ["geoweed", "--help"]

@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -30,7 +30,7 @@ class Stored:
 
     @cached_property
     def hash(self) -> str:
-        return hashlib.sha256(b"".join(_members(self).values())).hexdigest()
+        return _digest(_members(self).values())
 
     def save(self, location: storage.Location, overwrite: bool = False) -> None:
         check_replaceable(location, overwrite)
@@ -38,6 +38,10 @@ class Stored:
             for name, data in _members(self).items():
                 archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
         storage.write(location, buffer.getvalue())
+
+
+def _digest(members: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(members)).hexdigest()
 
 
 def _members(model: Any) -> dict[str, bytes]:
@@ -99,7 +103,10 @@ def load(
                     f"{name} comes from `{_MADE_BY[found]}`, but a file from `{_MADE_BY[kind.__name__]}` is needed here"
                 )
             model = decode(description["model"])
+            digest = _digest(map(archive.read, archive.namelist()))
         model = upgrade(model, description["version"]) if upgrade else model
+        # Results name their model by this, so an upgrade must not change it.
+        vars(model)["hash"] = digest
         if not model.check():
             raise ValueError("its arrays do not fit each other")
     except (

@@ -11,6 +11,10 @@ from contextlib import suppress
 import fsspec
 import pytest
 
+from geoweed import allocator
+
+AS_DEPLOYED = {name: str(value) for name, (_, value) in allocator.SETTINGS.items()}
+
 
 def need(present, reason):
     if not present:
@@ -91,7 +95,7 @@ class Cluster(Processes):
             "--dashboard-address",
             "127.0.0.1:0",
         )
-        self.spawn(name, sys.executable, "-m", "dask", "worker", self.address, *options)
+        self.spawn(name, sys.executable, "-m", "dask", "worker", self.address, *options, env=os.environ | AS_DEPLOYED)
 
 
 class S3(Processes):

@@ -12,8 +12,8 @@ from geoweed.archive import catalog
 from geoweed.archive.workflow import REGISTER, VERSION, Flight, Workflow, read_workflow
 from geoweed.errors import GeoweedError
 from geoweed.imagery.sources import open_source
-from geoweed.mapping.flow import map_flow
-from geoweed.mapping.job import fingerprint_of
+from geoweed.mapping.flow import Mapped, map_flow
+from geoweed.mapping.job import fingerprints_of
 from geoweed.outputs import is_written
 from geoweed.prescription.prescribe import REPORT_NAME, fulfil, withdraw
 from geoweed.products import publish
@@ -24,6 +24,7 @@ from geoweed.scheduling import Flow, Progress, open_pool, run_flows, single, wit
 
 PRESCRIPTION_FOLDER = "prescription"
 _ORDER_FILE = ".geoweed-order.json"
+_OUTDATED = "An earlier algorithm mapped it: --overwrite maps it again."
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _flow(flight: Flight) -> Flow:
         if skipped := (yield from single("checking", partial(_as_elevation, flight))):
             return skipped
         raise
-    return (yield from single("prescribing", partial(_complete, flight, mapped.summary, mapped.was_finished)))
+    return (yield from single("prescribing", partial(_complete, flight, mapped)))
 
 
 def _as_elevation(flight: Flight) -> FlightStatus | None:
@@ -124,9 +125,10 @@ def _as_elevation(flight: Flight) -> FlightStatus | None:
     )
 
 
-def _complete(flight: Flight, summary: dict[str, Any], was_finished: bool) -> FlightStatus:
+def _complete(flight: Flight, mapped: Mapped) -> FlightStatus:
     """All that follows the map: the STAC item, and the prescription or else a plain report."""
-    result, notes = Result(flight.request.out, summary), list(summary["notes"])
+    summary, was_finished = mapped.summary, mapped.was_finished
+    result, notes = Result(flight.request.out, summary), [*summary["notes"], *[_OUTDATED] * mapped.is_outdated]
     report = f"{PRESCRIPTION_FOLDER}/{REPORT_NAME}" if flight.order else REPORT_NAME
     catalog.write_item(result, flight, None)
     is_due = _is_due(flight, summary["fingerprint"])
@@ -147,7 +149,8 @@ def _complete(flight: Flight, summary: dict[str, Any], was_finished: bool) -> Fl
 
 
 def _order_text(flight: Flight, fingerprint: str) -> str:
-    return json.dumps({"fingerprint": fingerprint_of([fingerprint, flight.order and flight.order.describe()])})
+    # A prescription follows from its map, whatever algorithm made that.
+    return json.dumps({"fingerprint": fingerprints_of([fingerprint, flight.order and flight.order.describe()])[0]})
 
 
 def _is_due(flight: Flight, fingerprint: str) -> bool:
@@ -163,18 +166,18 @@ def _foresee(flight: Flight) -> FlightStatus:
     request = flight.request
     if skipped := _as_elevation(flight):
         return skipped
-    mosaic, fingerprint = request.open()
-    finished = publish.finished_summary(request.out)
-    if finished and finished["fingerprint"] == fingerprint:
+    mosaic, fingerprints = request.open()
+    fingerprint, finished = fingerprints[-1], publish.finished_summary(request.out)
+    if finished and request.accepts(finished, fingerprints):
         status = (
             ("prescribe", "mapped, but its prescription or report is due")
-            if _is_due(flight, fingerprint)
-            else ("finished", "nothing has changed")
+            if _is_due(flight, finished["fingerprint"])
+            else ("finished", "nothing has changed" if finished["fingerprint"] == fingerprint else _OUTDATED)
         )
     elif finished:
         status = (
             "map" if request.overwrite else "failed",
-            f"its image, model or settings have changed{'' if request.overwrite else ': it needs --overwrite'}",
+            f"its image, model, settings or algorithm have changed{'' if request.overwrite else ': it needs --overwrite'}",
         )
     else:
         done = len(storage.files_under(f"{publish.staging(request.out, fingerprint)}/tiles/records"))

@@ -35,8 +35,10 @@ def add_commands(commands: Any) -> None:
 
 def _run(dry_run: bool = False, **given: Any) -> int:
     """Process a season's flights from a workflow file. Finished work is not repeated."""
+    from geoweed.allocator import keep_freed_memory
     from geoweed.storage import redact
 
+    keep_freed_memory()
     # The Dask operator gives its job this variable.
     if "workers" not in given and (address := os.environ.get("DASK_SCHEDULER_ADDRESS")):
         given.setdefault("scheduler", address)

@@ -21,15 +21,16 @@ def excess_green(rgb: Array) -> Array:
     return np.asarray(rgb.astype(np.int16) @ np.array([-1, 2, -1], np.int16))
 
 
+def _is_leaf(rgb: Array) -> Array:
+    return np.asarray((rgb[..., 1] > 0.92 * rgb[..., 0]) & (excess_green(rgb) > _LEAF * (rgb.sum(axis=2) + 40)))
+
+
 def preprocess(rgb: Array) -> tuple[Array, Array]:
     """Stretch the contrast and take a 3 x 3 median. Returns that picture, and the mask of its leaves."""
     low, high = float(rgb.min()), float(rgb.max())
     stretched = ((rgb - low) * (255 / max(high - low, 1))).astype(np.uint8)
     filtered = np.asarray(Image.fromarray(stretched).filter(ImageFilter.MedianFilter(3)))
-    green = (filtered[..., 1] > 0.92 * filtered[..., 0]) & (
-        excess_green(filtered) > _LEAF * (filtered.sum(axis=2) + 40)
-    )
-    leaves = ndimage.binary_opening(green)
+    leaves = ndimage.binary_opening(_is_leaf(filtered))
     return filtered, leaves if leaves.sum() >= 50 else np.ones_like(leaves)
 
 
@@ -38,18 +39,19 @@ def photo_features(
     levels: int = 64,
     distances: tuple[int, ...] = (1,),
     shape_distances: tuple[int, ...] = (),
-    vein_distances: tuple[int, ...] = (),
+    depth_distances: tuple[int, ...] = (),
 ) -> Array:
     """96 values for each distance: the mean and spread over directions of 16 features, on H, S and V of the leaves.
 
     Each of `shape_distances` adds 32 on the excess green, background included, which tell the leaves' width.
-    Each of `vein_distances` adds 32 on the excess green inside the leaves, before the median smooths their veins away.
+    Each of `depth_distances` adds 32 on the distance from a leaf's edge, before the median wipes out thin blades.
     """
     picture, leaves = preprocess(rgb)
     planes = [quantised(plane, levels) for plane in hsv(picture)]
     tables = [cooccurrence_features(plane, levels, leaves, distance) for distance in distances for plane in planes]
     green = (quantised(excess_green(picture), 7, 0, 140) + 1) * leaves
     tables += [cooccurrence_features(green, 8, None, distance) for distance in shape_distances]
-    veins, inside = quantised(excess_green(rgb), 32, 0, 160), ndimage.binary_erosion(leaves, np.ones((3, 3)))
-    tables += [cooccurrence_features(veins, 32, inside, distance) for distance in vein_distances]
+    blades = _is_leaf(rgb)
+    depth = quantised(ndimage.distance_transform_edt(blades), 16, 0, 8)
+    tables += [cooccurrence_features(depth, 16, blades, distance) for distance in depth_distances]
     return np.nan_to_num(np.array([[table.mean(axis=0), table.std(axis=0)] for table in tables]).ravel())

@@ -25,7 +25,10 @@ def in_windows(
     grey: Array, valid: Array, at: Array, window: int, levels: int, step: tuple[int, int], wanted: Array
 ) -> Array:
     """(wanted, at) float32 for the square round each ascending flat position. Only pairs of valid pixels count."""
-    out, rows = np.empty((len(at), len(wanted)), np.float32), np.searchsorted(at, np.arange(len(grey) + 1) * grey.shape[1])
+    out, rows = (
+        np.empty((len(at), len(wanted)), np.float32),
+        np.searchsorted(at, np.arange(len(grey) + 1) * grey.shape[1]),
+    )
     _in_windows(grey, valid, at, rows, window // 2, *step, *workspace(levels), increments(window**2), wanted, out)
     return out.T
 

@@ -14,7 +14,7 @@ from geoweed.model_file import Stored
 
 FEATURES = ("embedding", "texture")
 _BATCH = 16
-_DISTANCES = {"distances": (1, 4), "shape_distances": (2, 6, 16), "vein_distances": (1, 3)}
+_DISTANCES = {"distances": (1, 4), "shape_distances": (2, 6, 16), "depth_distances": (1,)}
 _loading, _loaded = threading.Lock(), dict[str, Any]()
 
 

@@ -51,7 +51,7 @@ class SpeciesModel(model_file.Stored):
 
     def score(self, features: Array) -> tuple[Array, Array]:
         """(pictures, species) decision values, and which pictures are like some example."""
-        # Texture's last features, those of the veins, are unknown to a model of format 1.
+        # Texture's last features, those of depth, are unknown to a model of format 1.
         points = ((features[:, : len(self.mean)] - self.mean) * self.scale)[:, self.scale > 0]
         scores = (
             mixed_kernel(points, self.examples, self.rbf_weight, self.degree) @ self.dual[:, :-1].T + self.dual[:, -1]

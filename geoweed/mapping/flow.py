@@ -16,7 +16,7 @@ from geoweed.imagery.grid import Window
 from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.jit import Array
 from geoweed.mapping import finish, retile
-from geoweed.mapping.job import Job, fingerprint_of, in_columns, run_column
+from geoweed.mapping.job import Job, fingerprints_of, in_columns, run_column
 from geoweed.mapping.tile import is_too_coarse, tile_side
 from geoweed.model import Model, load_model
 from geoweed.products import cells, publish
@@ -43,8 +43,8 @@ class Request:
     keep_finished: bool = False
     """Accept a whole result that this same request made, as a workflow does."""
 
-    def open(self) -> tuple[Mosaic, str]:
-        """The mosaic, and a fingerprint of all that the result depends on."""
+    def open(self) -> tuple[Mosaic, list[str]]:
+        """The mosaic, and the fingerprints of all that the result depends on."""
         mosaic = Mosaic.open(self.image, **self.reading).bounded(self.boundary)
         if isinstance(self.model, Model):
             mosaic.require(self.model.bands)
@@ -58,13 +58,18 @@ class Request:
             self.species and self.species.hash,
             cells.cell_pixels(mosaic.grid, self.settings.cell_m),
         ]
-        return mosaic, fingerprint_of(parts)
+        return mosaic, fingerprints_of(parts)
+
+    def accepts(self, summary: dict[str, Any], fingerprints: list[str]) -> bool:
+        """Whether a finished result will do. One from an earlier algorithm does, unless asked to overwrite it."""
+        return summary["fingerprint"] in (fingerprints[-1:] if self.overwrite else fingerprints)
 
 
 @dataclass(frozen=True)
 class Mapped:
     summary: dict[str, Any]
     was_finished: bool = False
+    is_outdated: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,15 +125,15 @@ def _map_and_publish(run: _Run, job: Job) -> Flow:
 
 
 def _prepare(request: Request) -> Mapped | tuple[_Run, Job]:
-    mosaic, fingerprint = request.open()
-    finished = publish.finished_summary(request.out)
+    mosaic, fingerprints = request.open()
+    fingerprint, finished = fingerprints[-1], publish.finished_summary(request.out)
     same = finished is not None and finished["fingerprint"] == fingerprint
     if finished and request.keep_finished:
-        if same:
-            return Mapped(finished, was_finished=True)
+        if request.accepts(finished, fingerprints):
+            return Mapped(finished, was_finished=True, is_outdated=not same)
         if not request.overwrite:
             raise GeoweedError(
-                f"{storage.redact(request.out)} was made from another image, model, setting or version: "
+                f"{storage.redact(request.out)} was made from another image, model or setting: "
                 "pass --overwrite to replace it"
             )
     publish.check_folder(request.out, request.overwrite)
@@ -168,7 +173,7 @@ def model_for(model: Model | str, mosaic: Mosaic, kept_at: str | None = None) ->
 def _build(run: _Run, job: Job, segments: Array | None) -> tuple[dict[str, str], dict[str, Any]]:
     """Stage the result's files. Returns where each one is, and the summary."""
     request = run.request
-    mosaic, fingerprint = request.open()
+    mosaic, (*_, fingerprint) = request.open()
     if fingerprint != run.fingerprint:
         storage.remove(run.work)
         raise GeoweedError(f"{mosaic.name} changed while it was being mapped: run again")

@@ -26,8 +26,10 @@ ALGORITHM = 2
 _LONGEST_COLUMN = 8
 
 
-def fingerprint_of(parts: Any) -> str:
-    return hashlib.sha256(json.dumps([ALGORITHM, parts], sort_keys=True).encode()).hexdigest()[:20]
+def fingerprints_of(parts: Any) -> list[str]:
+    """What each version of the algorithm calls the same inputs. Today's is the last."""
+    texts = (json.dumps([version, parts], sort_keys=True) for version in range(1, ALGORITHM + 1))
+    return [hashlib.sha256(text.encode()).hexdigest()[:20] for text in texts]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from geoweed.classes import ClassInfo
 from geoweed.features.colour import GREEN, PLANT_GREEN, SOIL_GREEN
-from geoweed.features.filters import smooth
+from geoweed.features.filters import grow, smooth
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
 
@@ -27,6 +27,7 @@ _FAINT, _LEAF = 0.22, 0.7
 _SIZES_PX, _EDGES = (80, 2000), (0.52, 0.3)
 """Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
+_SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
 _BLUR = (1, 1)
 _EIGHT = np.ones((3, 3), bool)
@@ -68,7 +69,10 @@ def interpret(
             if label == 1:
                 meant = meant & (leaves if leaves[inside].mean() > 0.5 else ~_grown(leaves, 2))
         out[part][meant] = label
-    out[beside & (out == 0)] = 1
+    # A pale seedling beside a strong plant is not its soil.
+    contrast = green.clip(SOIL_GREEN) - np.uint8(SOIL_GREEN)
+    seedlings = (contrast > _SEEDLING) & (contrast > _LEAF * grow(contrast, 1, 2))
+    out[beside & (out == 0) & ~seedlings] = 1
     return out
 
 

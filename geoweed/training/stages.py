@@ -24,17 +24,19 @@ from geoweed.training.augment import altered_copies
 from geoweed.training.colours import fit_gate, palette_of
 from geoweed.training.scenes import Folds, Scene
 
-PLANTS = Recipe(dimensions=10, landmarks=32, steps=4000, noise=0.02, whiten=True, batch=512)
+PLANTS = Recipe(dimensions=8, landmarks=24, steps=4000, noise=0.02, whiten=True, batch=512)
 FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=3000, noise=0.1, decay=0.05)
 SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
-REFINEMENT = Recipe(dimensions=12, landmarks=32, steps=3000, noise=0.05, whiten=True, batch=512)
+REFINEMENT = Recipe(dimensions=8, landmarks=24, steps=3000, noise=0.05, whiten=True, batch=512)
 
 _MEMBERS, _ROUNDS, _QUICK = 3, 3, 0.3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
 _BALANCE = 0.5
-_SPARSE, _SURE = 0.25, 0.4
-"""Labels are few under this share of the ground. A guess is sure this far from an even chance."""
+_SPARSE = 0.25
+"""Labels are few under this share of the ground."""
+_SURELY_NOT, _SURELY_WEED = 0.1, 0.65
+"""Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
 
 _Batch = tuple[Array, Array, bool]
 """Some pixels' (features, n) table, their labels, and whether they count in calibration."""
@@ -56,7 +58,7 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipel
 
 def _self_labelled(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo]) -> Scene:
     found = scene.mapped(pipeline, classes)
-    sure = np.abs(found.weed_probability / np.float32(CERTAIN) - 0.5) >= _SURE
+    sure = (found.weed_probability <= _SURELY_NOT * CERTAIN) | (found.weed_probability >= _SURELY_WEED * CERTAIN)
     return replace(scene, labels=np.where(scene.labels > 0, scene.labels, found.classes * (sure & scene.valid)))
 
 

@@ -145,7 +145,10 @@ def _seeds(plants: Array, distance: Array, purity: Array) -> Array:
     tiny = np.isfinite(distance) & (area[patch] < _TINY * typical)
     labels = np.full(plants.shape, _SOIL, np.uint8)
     labels[plants] = np.select(
-        [spine & (area[patch] > _LARGE * typical), (share(distance > _OFF_ROW) > _MOSTLY) | tiny | (purity < min(_IMPURE, usual / 2))],
+        [
+            spine & (area[patch] > _LARGE * typical),
+            (share(distance > _OFF_ROW) > _MOSTLY) | tiny | (purity < min(_IMPURE, usual / 2)),
+        ],
         [_CROP, _WEED],
     )
     return labels

@@ -58,8 +58,13 @@ def test_a_sliding_window_equals_one_counted_afresh(height, width, window, dista
     grey, valid = rng.integers(0, 5, (height, width), np.uint8), rng.random((height, width)) > 0.2
     at, reach = np.flatnonzero(rng.random(grey.size) < rng.random()), window // 2
     wanted = texture.feature_indexes("asm,contrast,correlation,homogeneity,entropy")
-    parts = [np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1] for y, x in zip(*divmod(at, width), strict=True)]
-    afresh = np.reshape([geoweed.cooccurrence_features(grey[part], 5, valid[part], distance) for part in parts], (-1, 4, 16))
+    parts = [
+        np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
+        for y, x in zip(*divmod(at, width), strict=True)
+    ]
+    afresh = np.reshape(
+        [geoweed.cooccurrence_features(grey[part], 5, valid[part], distance) for part in parts], (-1, 4, 16)
+    )
     for direction, (down, across) in enumerate(texture.DIRECTIONS.values()):
         slid = texture.in_windows(grey, valid, at, window, 5, (down * distance, across * distance), wanted)
         np.testing.assert_allclose(slid.T, afresh[:, direction, wanted], rtol=1e-5, atol=1e-6)

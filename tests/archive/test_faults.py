@@ -88,6 +88,20 @@ def test_a_killed_client(season):
     season.check(season.start())
 
 
+def test_a_resume_writes_no_finished_tile_again(season):
+    run = season.start()
+    season.wait_for_tiles(2)
+    run.kill()
+    run.communicate()
+    finished = season.records()
+    time.sleep(1.1)  # The store keeps times in whole seconds.
+    run, seen = season.start(), set()
+    while run.poll() is None:
+        seen |= season.records().items()
+    assert finished and {(name, written) for name, written in seen if name in finished} == finished.items()
+    season.check(run)
+
+
 def test_a_restarted_store(season, s3):
     run = season.start()
     season.wait_for_tiles(3)

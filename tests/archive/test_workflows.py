@@ -10,6 +10,7 @@ import shapely
 import geoweed
 from geoweed import GeoweedError, storage
 from geoweed.archive.workflow import read_workflow
+from geoweed.mapping import job
 from tests.helpers import CROP, DOCK, NORTH, WEST, bare, painted_result, put, read, write, write_shapes
 
 LEAST = "flights: flights\nmodel: model.gwm\nout: results\nprescription: {rate: 200}\n"
@@ -115,6 +116,16 @@ def test_globs_and_stac_catalogs_list_flights(season):
     catalog.normalize_and_save(str(season / "stac"), pystac.CatalogType.SELF_CONTAINED)
     (season / "season.yaml").write_text(LEAST.replace("flights: flights", "flights: stac/catalog.json"))
     assert folders(season) == {"b.tif": "may"}
+
+
+def test_an_upgrade_keeps_finished_flights_until_asked(season, sim, monkeypatch):
+    add(season, "a.tif", source=sim / "train.tif")
+    geoweed.run_workflow(season / "season.yaml")
+    monkeypatch.setattr(job, "ALGORITHM", job.ALGORITHM + 1)
+    for dry_run in (True, False):
+        (flight,) = geoweed.run_workflow(season / "season.yaml", dry_run=dry_run).flights
+        assert flight.status == "finished" and "earlier algorithm" in flight.detail
+    assert geoweed.run_workflow(season / "season.yaml", overwrite=True).flights[0].status == "mapped"
 
 
 def test_a_season_does_only_what_is_due(season, sim, cli):

@@ -17,6 +17,7 @@ def test_they_open_whole(archive, tmp_path):
     (flight,) = read_workflow(tmp_path / "season.yaml").flights
     result = geoweed.open_result(flight.request.out)
     mapped = geoweed.map_weeds(flight.request.image, tmp_path / "model.gwm")
+    assert geoweed.load_model(tmp_path / "model.gwm").hash == result.summary["model"]["hash"]
     assert np.mean(mapped.classes.values == result.pixels.classes.values) > 0.995
     assert (~result.plants.doubtful).sum() == result.summary["plants"]["weeds"] > 0
     assert geoweed.open_season(tmp_path / "results").weed_cover.max() > 0
