@@ -177,7 +177,7 @@ def _foresee(flight: Flight) -> FlightStatus:
     elif finished:
         status = (
             "map" if request.overwrite else "failed",
-            f"its image, model, settings or algorithm have changed{'' if request.overwrite else ': it needs --overwrite'}",
+            f"its inputs or the algorithm have changed{'' if request.overwrite else ': it needs --overwrite'}",
         )
     else:
         done = len(storage.files_under(f"{publish.staging(request.out, fingerprint)}/tiles/records"))

@@ -24,7 +24,7 @@ REACH_PX = 96
 _AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 12, 5
 _FAINT, _LEAF = 0.22, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
-_SIZES_PX, _EDGES = (80, 2000), (0.52, 0.3)
+_SIZES_PX, _EDGES = (80, 2000), (0.55, 0.31)
 """Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)

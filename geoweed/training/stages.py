@@ -14,7 +14,6 @@ from geoweed.jit import Array
 from geoweed.method import doubt
 from geoweed.method.describe import Description
 from geoweed.method.pipeline import Pipeline
-from geoweed.method.prediction import CERTAIN
 from geoweed.method.refine import Refinement
 from geoweed.method.vegetation import Vegetation, candidate_features, find_vegetation
 from geoweed.segment.markov import merge
@@ -29,40 +28,17 @@ FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=3000, noise=0.1, decay=0.
 SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
 REFINEMENT = Recipe(dimensions=8, landmarks=24, steps=3000, noise=0.05, whiten=True, batch=512)
 
-_MEMBERS, _ROUNDS, _QUICK = 3, 3, 0.3
+_MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
 _BALANCE = 0.5
-_SPARSE = 0.25
-"""Labels are few under this share of the ground."""
-_SURELY_NOT, _SURELY_WEED = 0.1, 0.65
-"""Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
 
 _Batch = tuple[Array, Array, bool]
 """Some pixels' (features, n) table, their labels, and whether they count in calibration."""
 
 
-def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Pipeline:
-    """From labelled scenes of bands.
-
-    A few labels show a few plants, and not how common each class is. So where most of the scenes' ground has none,
-    quick fits take turns to label what they are sure of, and the last fit learns from that too.
-    """
-    labelled = sum(np.count_nonzero(scene.labels) for scene in scenes)
-    taught = scenes
-    for _ in range(0 if labelled > _SPARSE * sum(np.count_nonzero(scene.valid) for scene in scenes) else _ROUNDS):
-        pipeline = _fit_once(taught, classes, _QUICK)
-        taught = [_self_labelled(scene, pipeline, classes) for scene in scenes]
-    return _fit_once(taught, classes, 1)
-
-
-def _self_labelled(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo]) -> Scene:
-    found = scene.mapped(pipeline, classes)
-    sure = (found.weed_probability <= _SURELY_NOT * CERTAIN) | (found.weed_probability >= _SURELY_WEED * CERTAIN)
-    return replace(scene, labels=np.where(scene.labels > 0, scene.labels, found.classes * (sure & scene.valid)))
-
-
-def _fit_once(scenes: Sequence[Scene], classes: Sequence[ClassInfo], effort: float) -> Pipeline:
+def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo], effort: float = 1) -> Pipeline:
+    """From labelled scenes of bands. `effort` scales the number of steps."""
     palette = palette_of(scenes, classes)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
     gate = fit_gate(originals, classes)

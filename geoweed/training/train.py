@@ -19,10 +19,10 @@ from geoweed.method.prediction import Method
 from geoweed.model import Model
 from geoweed.settings import check_choice
 from geoweed.training.collect import LabelledImage, collect_scenes
+from geoweed.training.guesses import fit_with_guesses
 from geoweed.training.labels import Labels, RasterLabels, read_labels
 from geoweed.training.patch import FORMS, fit_patch
 from geoweed.training.scenes import Folds, Scene
-from geoweed.training.stages import fit_pipeline
 
 FINEST_PIXEL_M = 0.001
 """Finer images are shrunk by a whole factor, so that a region's context spans plants and not one leaf."""
@@ -71,7 +71,8 @@ def train(
     scenes = collect_scenes(
         [LabelledImage(view, [files[number]] if paired else files, classes) for number, view in enumerate(views)]
     )
-    return fitted(model, scenes, partial(fit_patch, form=form) if method == "patch" else fit_pipeline, check)
+    fit = partial(fit_patch, form=form) if method == "patch" else partial(fit_with_guesses, pixel_m=model.pixel_m)
+    return fitted(model, scenes, fit, check)
 
 
 def _listed(one_or_more: Any) -> list[Any]:

@@ -1,0 +1,70 @@
+"""What crop rows say of the plants: large ones on a row are crop, and those between rows are weeds."""
+
+import numpy as np
+from scipy import ndimage
+
+from geoweed.features import rows
+from geoweed.imagery.grid import Window
+from geoweed.jit import Array
+from geoweed.products.cells import count_cells
+
+SOIL, CROP, WEED = 1, 2, 3
+_ON_ROW, _OFF_ROW, _BETWEEN_ROWS = 0.13, 0.22, 0.32
+"""Distances from a row, in spacings."""
+_PURE, _IMPURE, _PURITY_CELLS = 0.92, 0.5, 20
+"""The crop's share of a row's plants, and how far round that is judged."""
+_LARGE, _TINY = 0.15, 0.02
+"""Shares of the usual size of a plant in the row."""
+_MOSTLY = 0.7
+
+
+def row_seeds(plants: Array, pixel_m: float) -> tuple[Array, int]:
+    """Labels for a mask of plants, with 0 where the rows do not tell. Also how many of its pixels are among rows."""
+    distance, purity = _rows_at(plants, max(round(rows.CELL_M / pixel_m), 1))
+    return _seeds(plants, distance, purity), int(np.isfinite(distance).sum())
+
+
+def _rows_at(plants: Array, cell: int) -> tuple[Array, Array]:
+    """For each plant pixel in scan order: its distance from a row in spacings, and the crop's share of that row.
+
+    Weeds are as dense in a row as beside it, so only the row's excess is crop. Both are NaN where no rows are clear.
+    """
+    cover = count_cells(plants.view(np.uint8), Window(0, 0, *plants.shape), (cell, cell), 1)[1]
+    whole = Window(0, 0, *cover.shape)
+    distance = np.full(cover.shape, np.nan, np.float32)
+    for found in rows.find_rows(cover, whole, whole):
+        part = distance[found.block.slices]
+        cells = np.indices(part.shape).reshape(2, -1).T + found.block[:2] + 0.5
+        part[:] = found.distance(cells).reshape(part.shape)
+
+    def density(band: Array) -> Array:
+        mass, ground = ndimage.gaussian_filter(np.float32([cover * band, band]), _PURITY_CELLS, axes=(1, 2))
+        return np.asarray(mass / (ground + 1e-3) + 1e-3)
+
+    purity = 1 - density(distance > _BETWEEN_ROWS) / density(distance < _ON_ROW)
+    at = tuple(axis // cell for axis in np.nonzero(plants))
+    return distance[at], np.where(np.isfinite(distance), purity, np.nan)[at]
+
+
+def _seeds(plants: Array, distance: Array, purity: Array) -> Array:
+    patches, count = ndimage.label(plants, np.ones((3, 3)))
+    patch = patches[plants]
+    area = np.bincount(patch, minlength=count + 1).clip(1)
+
+    def share(chosen: Array) -> Array:
+        return np.asarray((np.bincount(patch, chosen, count + 1) / area)[patch])
+
+    on_row = distance < _ON_ROW
+    typical, usual = (np.median(values[on_row]) if on_row.any() else np.inf for values in (area[patch], purity))
+    # Where weeds have grown into the row, only the patch's spine is surely crop.
+    spine = (share(on_row) > 0.5) & (distance < _BETWEEN_ROWS) & (purity >= min(_PURE, usual))
+    tiny = np.isfinite(distance) & (area[patch] < _TINY * typical)
+    labels = np.full(plants.shape, SOIL, np.uint8)
+    labels[plants] = np.select(
+        [
+            spine & (area[patch] > _LARGE * typical),
+            (share(distance > _OFF_ROW) > _MOSTLY) | tiny | (purity < min(_IMPURE, usual / 2)),
+        ],
+        [CROP, WEED],
+    )
+    return labels
