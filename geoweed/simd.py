@@ -48,6 +48,11 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, vector:
     return builder.bitcast(element, context.get_value_type(vector).as_pointer())
 
 
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
 def _masked(builder: Any, action: str, kind: Any, count: Any, arguments: list[Any], after: list[Any]) -> Any:
     """LLVM's load or store of the first `count` lanes."""
     byte = ir.IntType(8)
@@ -56,10 +61,8 @@ def _masked(builder: Any, action: str, kind: Any, count: Any, arguments: list[An
         ir.Constant(ir.VectorType(byte, kind.count), list(range(kind.count))),
         _repeated(builder, builder.trunc(count, byte), kind.count),
     )
-    arguments = [*arguments, _INT(1), chosen, *after]
-    signature = ir.FunctionType(kind if after else ir.VoidType(), [argument.type for argument in arguments])
     name = f"llvm.masked.{action}.v{kind.count}{kind.element.intrinsic_name}.p0"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    return _call(builder, name, kind if after else ir.VoidType(), [*arguments, _INT(1), chosen, *after])
 
 
 @intrinsic(prefer_literal=True)
@@ -100,6 +103,17 @@ def store(typing: Any, array: Any, at: Any, vector: Any, count: Any) -> Any:
                 _masked(builder, "store", value.type, count, [value, address], [])
 
     return (types.void(array, types.intp, vector, types.intp), generate) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start to bring an element into the cache. It may lie past the end."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        arguments = [_address(context, builder, array, *values, Vector(types.uint8, 1)), _INT(0), _INT(3), _INT(1)]
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic

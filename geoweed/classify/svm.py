@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from geoweed.jit import Array, kernel
-from geoweed.simd import floats, load, maximum, splat, store
+from geoweed.simd import floats, load, maximum, prefetch, splat, store
 
 _LANES, _WIDTH = 64, 32
 """Samples scored side by side. Every lane does the same operations, so batching never changes a score."""
@@ -73,6 +73,7 @@ def _score(
     point, wanted = hidden[landmarks:], scores[: len(out)]
     for start in range(0, count, _LANES):
         for feature in range(features):
+            prefetch(samples, feature * count + start + 2 * _LANES)
             for lane in range(0, min(_LANES, count - start), _WIDTH):
                 values = load(samples, feature * count + start + lane, _WIDTH, count - start - lane)
                 store(inputs, feature * _LANES + lane, floats(values), _WIDTH)

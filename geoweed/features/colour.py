@@ -81,8 +81,10 @@ def local_means(
     grids, prior = [], BLOCK_PX**2 // 2
     for radius in radii:
         near = window_sums(sums, radius)
-        grids += list((near[:-1] + prior * typical[:, None, None].astype(np.int32)) // (near[-1] + prior))
-    return np.array(grids).astype(np.uint8)
+        grids += list(
+            ((near[:-1] + prior * typical[:, None, None].astype(np.int32)) / (near[-1] + prior)).astype(np.uint8)
+        )
+    return np.array(grids)
 
 
 @kernel
@@ -105,7 +107,21 @@ def block_sums(plane: Array, mask: Array, side: int, out: Array) -> None:
 
 def window_sums(grids: Array, radius: int) -> Array:
     """Sum integer (n, y, x) grids over a square window, with nothing beyond their edges."""
-    for _ in range(2):
-        running = np.pad(grids, [(0, 0), (0, 0), (radius + 1, radius)]).cumsum(axis=2, dtype=grids.dtype)
-        grids = (running[..., 2 * radius + 1 :] - running[..., : -2 * radius - 1]).swapaxes(1, 2)
-    return grids
+    out = np.empty(grids.shape, grids.dtype)
+    for grid, sums in zip(np.ascontiguousarray(grids), out, strict=True):
+        _slide(grid, radius, np.zeros(grid.shape[1] + 2 * radius + 1, grids.dtype), sums)
+    return out
+
+
+@kernel
+def _slide(grid: Array, radius: int, padded: Array, out: Array) -> None:
+    height, width = grid.shape
+    columns = padded[radius + 1 :]
+    for y in range(-radius, height):
+        for row, sign in ((y + radius, 1), (y - radius - 1, -1)):
+            for x in range(width if 0 <= row < height else 0):
+                columns[x] += sign * grid[row, x]
+        total = 0
+        for x in range(-radius, width if y >= 0 else -radius):
+            total += padded[x + 2 * radius + 1] - padded[max(x, 0)]
+            out[y, max(x, 0)] = total

@@ -12,6 +12,7 @@ _BUCKET_PX, _WIDTH, _COLUMNS = 32, 16, 64
 ROW_BLOCK_PX, ROW_RADIUS_PX = 64, 176
 ROW_REACH_PX = ROW_BLOCK_PX // 2 + ROW_RADIUS_PX
 _BIN_PX, _DIRECTIONS, _LEAST_MASS = 4, 64, 0.5
+_MOST_VOTERS = 640
 _BINS = 2 * ROW_RADIUS_PX // _BIN_PX + 2
 _WIDEST, _LINES = 24, 32
 """In bins: the widest band that is compared, and the lines that can pass through one block."""
@@ -100,6 +101,7 @@ def _rows(
 ) -> None:  # fmt: skip
     found, weight = np.empty(len(order) + 1, np.uint32), np.empty(len(order) + _WIDTH, np.float32)
     profiles, lines = np.empty((_BINS, _DIRECTIONS), np.float32), np.empty((ROW_FEATURES - 1, _LINES), np.float32)
+    profile = np.empty(_BINS + 2 * _WIDEST, np.float32)
     for block in range(len(block_first) - 1):
         members = block_order[block_first[block] : block_first[block + 1]]
         if len(members) == 0:
@@ -109,7 +111,12 @@ def _rows(
         for k in range(count):
             weight[k] *= mass[found[k]]
         best, clarity = _row_direction(centre, y, x, found[:count], weight, profiles)
-        _line_features(profiles, best, lines)
+        profile[:] = 0
+        for k in range(count):
+            dy, dx = np.float32(centre[found[k], 0] - y), np.float32(centre[found[k], 1] - x)
+            line = int(dy * _ACROSS[0, best] + dx * _ACROSS[1, best] + np.float32(_BINS // 2))
+            profile[_WIDEST + line] += weight[k] if weight[k] >= _LEAST_MASS else 0
+        _line_features(profile, lines)
         for member in members:
             dy, dx = np.float32(centre[wanted[member], 0] - y), np.float32(centre[wanted[member], 1] - x)
             line = int(dy * _ACROSS[0, best] + dx * _ACROSS[1, best] + np.float32(_LINES // 2))
@@ -124,7 +131,8 @@ def _row_direction(centre: Array, y: int, x: int, found: Array, weight: Array, p
     flat, places, energy = profiles.reshape(-1), np.empty(_DIRECTIONS, np.uint32), np.zeros(_DIRECTIONS, np.float32)
     for place in range(len(flat)):
         flat[place] = 0
-    for k in range(len(found)):
+    # Under a closed canopy a sample will do.
+    for k in range(0, len(found), len(found) // _MOST_VOTERS + 1):
         dy, dx, mass = np.float32(centre[found[k], 0] - y), np.float32(centre[found[k], 1] - x), weight[k]
         if mass >= _LEAST_MASS:
             for direction in range(_DIRECTIONS):
@@ -144,11 +152,8 @@ def _row_direction(centre: Array, y: int, x: int, found: Array, weight: Array, p
 
 
 @kernel
-def _line_features(profiles: Array, direction: int, out: Array) -> None:
+def _line_features(padded: Array, out: Array) -> None:
     """For each line across the rows: its mass against that of wider bands, and how far away the heaviest line is."""
-    padded = np.zeros(_BINS + 2 * _WIDEST, np.float32)
-    for k in range(_BINS):
-        padded[_WIDEST + k] = profiles[k, direction]
     for band in range(5):
         total, half_width = out[band], np.float32(1.5 * 2**band)
         total[:] = 0

@@ -6,7 +6,7 @@ and only where there are pixels to describe. Beyond a plane's edge, that edge is
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from geoweed.segment.runs import ROW, START, STOP
 from geoweed.simd import load, maximum, minimum, store
 
 _PLANE, _MEAN, _MAX, _MIN, _DETAIL, _TAKE = range(6)
-_WIDTH = 64
+_WIDTH, _BLOCK_ROWS = 64, 8
 _PIECE = _WIDTH - 1
 """Runs move in pieces that are never a whole vector, so that no branch depends on their length."""
 
@@ -66,13 +66,10 @@ class Bank:
     def __init__(self, filters: Sequence[Filter]) -> None:
         self.filters = tuple(filters)
         self._programs = {plane: _program(self.filters, plane) for plane in {own.plane for own in filters}}
+        self.reach_px = max(int(program[0, -1]) for program in self._programs.values())
 
     def __len__(self) -> int:
         return len(self.filters)
-
-    @property
-    def reach_px(self) -> int:
-        return max(int(program[0, -1]) for program in self._programs.values())
 
     def at(self, planes: Sequence[Array] | Array, pixels: Pixels, spare_rows: int = 0) -> Array:
         """(filters + spare_rows, pixels) uint8."""
@@ -85,7 +82,11 @@ class Bank:
 def filtered(planes: Sequence[Array] | Array, wanted: Filter, window: Window | None = None) -> Array:
     """One filter at every pixel of a window, or of the whole planes."""
     window = window or Window(0, 0, *planes[0].shape)
-    return _alone(wanted).at(planes, Pixels.filling(*window)).reshape(window.shape)
+    # Cut to its rows, one strip is like the next, and they share a plan.
+    bank = _alone(wanted)
+    top = max(window.top - bank.reach_px, 0)
+    pixels = _filling(window.top - top, window.left, window.bottom - top, window.right)
+    return bank.at([plane[top:] for plane in planes], pixels).reshape(window.shape)
 
 
 def smooth(plane: Array, *steps: int) -> Array:
@@ -98,6 +99,9 @@ def grow(plane: Array, *steps: int) -> Array:
 
 def shrink(plane: Array, *steps: int) -> Array:
     return filtered([plane], Filter(0).shrink(*steps))
+
+
+_filling = lru_cache(16)(Pixels.filling)
 
 
 @cache
@@ -135,40 +139,56 @@ def _run(program: Array, plane: Array, runs: Array, offset: Array, first: Array,
     reach, buffers = program[0, 5], 0
     for line in range(len(program)):
         buffers = max(buffers, 0 if program[line, 0] == _TAKE else program[line, 1] + 1)
-    # A patch is one flat stretch. What wraps from row to row spoils only the margins.
+    # A patch is one flat stretch. What wraps from row to row, or is never worked out, reaches no chosen pixel.
     side = (reach + 31) // 32 * 32
     stride = PATCH_COLUMNS + 2 * side
-    size = (STRIP_PX + 2 * reach + 1) * stride
-    work = np.empty(buffers * size + 2 * stride, np.uint8)
-    places = np.empty((len(order) + table.shape[1] // _PIECE, 3), np.int64)
+    size = (STRIP_PX + 2 * reach + _BLOCK_ROWS) * stride
+    work = np.empty(buffers * size + 3 * stride, np.uint8)
+    origin = 2 * stride - np.int64(work.ctypes.data) % _WIDTH
+    pieces, blocks = np.empty((len(order) + table.shape[1] // _PIECE, 3), np.int64), np.empty(size // _WIDTH, np.int64)
     for patch in range(len(first) - 1):
-        if first[patch] == first[patch + 1]:
+        own = order[first[patch] : first[patch + 1]]
+        if len(own) == 0:
             continue
-        top, left = runs[order[first[patch]], ROW], runs[order[first[patch]], START] // PATCH_COLUMNS * PATCH_COLUMNS
-        rows = runs[order[first[patch + 1] - 1], ROW] + 1 - top
-        count = 0
-        for k in range(first[patch], first[patch + 1]):
-            run = order[k]
-            for x in range(runs[run, START], runs[run, STOP], _PIECE):
-                places[count, 0] = (runs[run, ROW] - top) * stride + x - left + side
-                places[count, 1], places[count, 2] = offset[run] + x - runs[run, START], runs[run, STOP] - x
-                count += 1
-        origin = (reach + 1) * stride - np.int64(work.ctypes.data) % _WIDTH
+        top, left = runs[own[0], ROW] - reach, runs[own[0], START] // PATCH_COLUMNS * PATCH_COLUMNS - side
+        count, needed = _plan(runs, offset, own, top, left, reach, stride, pieces, blocks)
         for line in range(len(program)):
             operation, target, source = program[line, 0], program[line, 1], origin + program[line, 2] * size
-            other, step, margin = program[line, 3], program[line, 4], program[line, 5]
+            other, step = program[line, 3], program[line, 4]
             if operation == _TAKE:
                 source, target = source + other * stride + step, target * table.shape[1]
                 for k in range(count):
-                    values = load(work, source + places[k, 0], _WIDTH, _WIDTH)
-                    store(table, target + places[k, 1], values, min(places[k, 2], _PIECE))
+                    values = load(work, source + pieces[k, 0], _WIDTH, _WIDTH)
+                    store(table, target + pieces[k, 1], values, min(pieces[k, 2], _PIECE))
             elif operation == _PLANE:
-                for y in range(-reach, rows + reach):
-                    _fetch(plane, top + y, left - side, stride, work, origin + y * stride)
+                for y in range(runs[own[-1], ROW] + reach + 1 - top):
+                    _fetch(plane, top + y, left, stride, work, origin + y * stride)
             else:
-                start, length = -margin * stride, (rows + 2 * margin) * stride
-                other, target = origin + other * size + start, origin + target * size + start
-                _sweep(operation, work, source + start, other, target, length, step, step * stride)
+                margin = program[line, 5]
+                start, stop = (reach - margin) * stride, (runs[own[-1], ROW] + margin + 1 - top) * stride
+                other, target = origin + other * size, origin + target * size
+                _sweep(operation, work, source, other, target, blocks[:needed], start, stop, step, stride)
+
+
+@kernel
+def _plan(
+    runs: Array, offset: Array, own: Array, top: int, left: int, reach: int, stride: int, pieces: Array, blocks: Array
+) -> tuple[int, int]:
+    """List a patch's pieces as (place in the patch, column of the table, length), and the blocks within their reach."""
+    marked, count, needed = np.zeros((STRIP_PX + 2 * reach) // _BLOCK_ROWS + 1, np.int64), 0, 0
+    for run in own:
+        y, start, stop = runs[run, ROW] - top, runs[run, START] - left, runs[run, STOP] - left
+        for x in range(start, stop, _PIECE):
+            pieces[count, 0], pieces[count, 1], pieces[count, 2] = y * stride + x, offset[run] + x - start, stop - x
+            count += 1
+        columns = (2 << (stop + reach - 1) // _WIDTH) - (1 << (start - reach) // _WIDTH)
+        for row in range((y - reach) // _BLOCK_ROWS, (y + reach) // _BLOCK_ROWS + 1):
+            marked[row] |= columns
+    for row in range(len(marked)):
+        for column in range(stride // _WIDTH):
+            blocks[needed] = row * _BLOCK_ROWS * stride + column * _WIDTH
+            needed += marked[row] >> column & 1
+    return count, needed
 
 
 @kernel
@@ -184,18 +204,24 @@ def _fetch(plane: Array, y: int, left: int, count: int, work: Array, at: int) ->
 
 @kernel
 def _sweep(
-    operation: int, work: Array, source: int, other: int, target: int, length: int, across: int, down: int
-) -> None:
-    for i in range(0, length, _WIDTH):
-        if operation == _DETAIL:
-            a, b = load(work, source + i, _WIDTH, _WIDTH), load(work, other + i, _WIDTH, _WIDTH)
-            gap = minimum(maximum(a, b) - minimum(a, b), 32)
-            result = gap * 8 - (gap >> 5)
-        else:
-            left = _column(operation, work, source + i - across, down)
-            right = _column(operation, work, source + i + across, down)
-            result = _combine(operation, left, _column(operation, work, source + i, down), right)
-        store(work, target + i, result, _WIDTH)
+    operation: int, work: Array, source: int, other: int, target: int, blocks: Array, start: int, stop: int, step: int,
+    stride: int,
+) -> None:  # fmt: skip
+    down = step * stride
+    for block in blocks:
+        for row in range(_BLOCK_ROWS):
+            at = block + row * stride
+            if not start <= at < stop:
+                continue
+            if operation == _DETAIL:
+                a, b = load(work, source + at, _WIDTH, _WIDTH), load(work, other + at, _WIDTH, _WIDTH)
+                gap = minimum(maximum(a, b) - minimum(a, b), 32)
+                result = gap * 8 - (gap >> 5)
+            else:
+                left = _column(operation, work, source + at - step, down)
+                right = _column(operation, work, source + at + step, down)
+                result = _combine(operation, left, _column(operation, work, source + at, down), right)
+            store(work, target + at, result, _WIDTH)
 
 
 @kernel

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,11 @@ class Window(NamedTuple):
         """Its parts in each band of rows that hangs on the origin."""
         for top in range(self.top // rows * rows, self.bottom, rows):
             yield self._replace(top=max(top, self.top), bottom=min(top + rows, self.bottom))
+
+    def divided(self, count: int) -> Iterator["Window"]:
+        """Bands of rows of much the same height."""
+        edges = sorted({self.top + self.shape[0] * part // count for part in range(count + 1)})
+        return (self._replace(top=top, bottom=bottom) for top, bottom in pairwise(edges))
 
     def aligned(self, side: int) -> "Window":
         """Grown to whole squares."""

@@ -14,7 +14,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from geoweed import storage
 from geoweed.errors import GeoweedError, StorageError
 
-GDAL_SETTINGS = {"GDAL_CACHEMAX": 48 << 20, "GDAL_NUM_THREADS": "1"}
+GDAL_SETTINGS = {"GDAL_CACHEMAX": 12 << 20, "GDAL_NUM_THREADS": "1"}
 CLASS_NAMES_TAG = "CLASS_NAMES"
 _READ_AHEAD = 2 << 20
 

@@ -67,9 +67,10 @@ class Gathered:
 def build(job: Job, out: Path, scratch: Path) -> tuple[dict[str, Any], list[Window]]:
     """Write all but the pixel chunks into a local folder. Returns the summary's measured part, and those chunks."""
     gathered = Gathered(job, scratch)
+    classes = _fetch_classes(job, gathered.chunks, local := scratch / "classes.zarr")
     # GDAL releases the GIL, so the longest step runs beside the others.
     with ThreadPoolExecutor(1) as pool:
-        class_map = pool.submit(_write_class_map, job, gathered.chunks, out, scratch)
+        class_map = pool.submit(_write_class_map, job, classes, local, out)
         found, shown = _write_plants(gathered, out)
         areas = _write_cells(gathered, out, scratch)
         _write_pictures(gathered, shown, areas["species"], out)
@@ -101,14 +102,18 @@ def _countable(job: Job) -> bool:
     return job.grid.pixel_size_m <= cells.COUNTABLE_PIXEL_M
 
 
-def _write_class_map(job: Job, chunks: list[Window], out: Path, scratch: Path) -> None:
-    stores.write_metadata(out / "pixels.zarr", job.grid, job.variables, "geoweed classes and weed probability")
-    # GDAL reads a bare local copy of the array. Fetching each chunk also proves that none is lost.
-    classes, local = replace(job.variables[0], attrs={}), scratch / "classes.zarr"
+def _fetch_classes(job: Job, chunks: list[Window], local: Path) -> stores.Variable:
+    """A bare local copy of the array, for GDAL to read. Fetching each chunk also proves that none is lost."""
+    classes = replace(job.variables[0], attrs={})
     stores.write_documents(local, classes.metadata())
     storage.copy_all({local / classes.key(chunk): job.chunk_location(classes, chunk) for chunk in chunks})
+    return classes
+
+
+def _write_class_map(job: Job, classes: stores.Variable, local: Path, out: Path) -> None:
+    stores.write_metadata(out / "pixels.zarr", job.grid, job.variables, "geoweed classes and weed probability")
     # GDAL would take longer over the first overview than over the image, so they start from every fourth pixel.
-    overview = scratch / "overview.tif"
+    overview = local.with_name("overview.tif")
     with geotiff.draft(overview, job.grid.coarsened(_FIRST_OVERVIEW, _FIRST_OVERVIEW), ["class"], "uint8", 0) as draft:
         for tile in job.grid.window.tiles(2 * CHUNK_PX):
             codes = classes.read(str(local), tile)[::_FIRST_OVERVIEW, ::_FIRST_OVERVIEW]

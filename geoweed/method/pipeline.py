@@ -1,7 +1,7 @@
 """The default method, stage by stage."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,7 +10,7 @@ import numpy as np
 from geoweed.classes import ClassInfo
 from geoweed.classify.svm import Svm
 from geoweed.features import pixels
-from geoweed.features.colour import GREEN, Palette
+from geoweed.features.colour import Palette
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
 from geoweed.method import describe, doubt, refine, vegetation
@@ -24,7 +24,7 @@ _MERGED_PX = refine.REACH_PX + vegetation.SECTOR_PX
 _SECOND_PASS_PX = _MERGED_PX + markov.ITERATIONS * vegetation.SECTOR_PX
 _FIRST_PASS_PX = _SECOND_PASS_PX + describe.NEIGHBOUR_REACH_PX
 _VEGETATION_PX = max(_FIRST_PASS_PX + describe.REACH_PX, refine.LEVEL_REACH_PX, doubt.REACH_PX + describe.LOOK_REACH_PX)
-_MOST_REGIONS = 160_000
+_MOST_REGIONS, _DENSE = 170_000, 0.3
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,28 @@ class Pipeline:
     ) -> Prediction:
         self.gate.level(planes, valid, self.palette.soil)
         out, whole = Prediction.bare(core.shape, classes), Window(0, 0, *valid.shape)
-        for part in _parts(self.gate, planes, valid, core):
+        cover = self.gate.cover(planes, valid)
+        # Where there is much vegetation, less is held at once.
+        parts = max(math.ceil(cover * valid.size / vegetation.SECTOR_PX**2 / _MOST_REGIONS), 1)
+        strip_px = STRIP_PX // (4 if cover > _DENSE else 1)
+        for part in core.divided(parts):
             rows = part.grown(self.halo_px).aligned(ALIGN_PX).overlap(whole)._replace(left=0, right=whole.right)
             own = Prediction(*(plane[part.within(core).slices[0]] for plane in out.planes))
-            self._fill(planes[:, rows.slices[0]], valid[rows.slices], part.within(rows), classes, blur, own)
+            self._fill(planes[:, rows.slices[0]], valid[rows.slices], part.within(rows), classes, blur, strip_px, own)
         return out
 
     def _fill(
-        self, colours: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float, out: Prediction
+        self,
+        colours: Array,
+        valid: Array,
+        core: Window,
+        classes: Sequence[ClassInfo],
+        blur: float,
+        strip_px: int,
+        out: Prediction,
     ) -> None:
         area = core.grown(_VEGETATION_PX).aligned(vegetation.SECTOR_PX).overlap(Window(0, 0, *valid.shape))
-        found = vegetation.find_vegetation(colours, valid, self.gate, self.plants, area)
+        found = vegetation.find_vegetation(colours, valid, self.gate, self.plants, area.strips(strip_px))
         regions = Description(found)
         probability = markov.merge(regions.graph, self.classify(regions, core, len(classes)), regions.area)
         odd = self.familiar.doubtful_blocks(colours, valid, regions, blur)
@@ -67,7 +78,7 @@ class Pipeline:
         del regions
         refinement = refine.Refinement(colours, valid, found, probability)
         sure_crop = refinement.sure_crop(classes)
-        for strip in core.strips(STRIP_PX):
+        for strip in core.strips(strip_px):
             if chosen := refinement.unsettled(strip, sure_crop, out.classes[strip.within(core).slices]):
                 probability = self.refinement.probabilities(refinement.features(strip, chosen))
                 out.put(chosen.moved(-core.top, -core.left), probability, classes)
@@ -91,15 +102,6 @@ class Pipeline:
             and self.refinement.fits(refine.feature_count(classes), classes)
             and self.familiar.plants.fits(describe.look_count(bands), 1)
         )
-
-
-def _parts(gate: vegetation.Gate, colours: Array, valid: Array, core: Window) -> Iterator[Window]:
-    """The core, cut across where there is too much vegetation to hold at once."""
-    thinned = (slice(None, None, 4 * vegetation.SECTOR_PX),) * 2
-    green = (colours[GREEN][thinned] > gate.greenness) | bool(len(gate.others))
-    count = math.ceil(16 * np.count_nonzero(green & valid[thinned]) / _MOST_REGIONS)
-    rows = math.ceil(core.shape[0] / max(count, 1))
-    return (core._replace(top=top, bottom=min(top + rows, core.bottom)) for top in range(core.top, core.bottom, rows))
 
 
 def _vote(members: Sequence[Svm], features: Array) -> Array:

@@ -15,7 +15,7 @@ from geoweed.simd import load, maximum, minimum, splat, store, truncated, where
 CERTAIN = 250
 """The stored value of a probability of 1."""
 NO_PROBABILITY = 255
-CANDIDATE, _PLAUSIBLE = 0.04, 0.2
+CANDIDATE, _PLAUSIBLE = 0.04, 0.1
 """A pixel is part of a plant in `plants.gpkg` from the first probability on, whatever its class.
 
 Below the second it must also be likelier weed than crop, as every crop plant has a rim that might be weed.

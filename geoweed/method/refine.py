@@ -56,7 +56,10 @@ def _surroundings(colours: Array, valid: Array, vegetation: Vegetation) -> Array
     radii, usual = (*_LEVEL_BLOCKS, 1), np.array([PLANT_GREEN, TYPICAL_LEVEL, 128])
     leaves = local_means([green, bright, hue], lambda strip: plant[strip.slices] > 128, usual, _LEVEL_BLOCKS)
     soil = local_means(
-        [green], lambda strip: valid[strip.slices] > plant[strip.slices], np.array([SOIL_GREEN]), _LEVEL_BLOCKS
+        [green],
+        lambda strip: valid[strip.slices].view(np.uint8) > plant[strip.slices],
+        np.array([SOIL_GREEN]),
+        _LEVEL_BLOCKS,
     )
     usual = np.array([0, 0, TYPICAL_LEVEL])
     ground = local_means([plant, vegetation.crop, bright], lambda strip: valid[strip.slices], usual, radii)

@@ -1,6 +1,6 @@
 """From colours to regions: the gate, the vegetation SVM and the split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from geoweed.features.colour import BLOCK_PX, BRIGHT, GREEN, local_means
 from geoweed.features.filters import Filter, filtered
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
-from geoweed.segment.pixels import STRIP_PX, Pixels
+from geoweed.segment.pixels import Pixels
 from geoweed.segment.runs import components, count_of, find_runs, sector_of, touching
 
 SECTOR_PX = 8
@@ -48,6 +48,14 @@ class Gate:
         passed = self._passed(colours, strip, 1, 1)
         passed &= valid[strip.slices]
         return Pixels.of(passed, strip.top, strip.left)
+
+    def cover(self, colours: Array, valid: Array) -> float:
+        """Roughly, the share of a window that passes."""
+        thinned = np.ascontiguousarray(colours[:, ::32, ::32])
+        passed = (thinned[GREEN] > self.greenness).view(np.uint8)
+        if len(self.others):
+            _pass_linear(thinned, self.others, passed)
+        return float(np.mean(passed & valid[::32, ::32]))
 
     def _passed(self, colours: Array, strip: Window, *spread: int) -> Array:
         passed = filtered(colours, _blurred(GREEN).grow(*spread), strip) > self.greenness
@@ -86,10 +94,10 @@ def _pass_linear(colours: Array, svms: Array, passed: Array) -> None:
 
 
 def candidate_features(
-    colours: Array, valid: Array, gate: Gate, area: Window
+    colours: Array, valid: Array, gate: Gate, strips: Iterable[Window]
 ) -> Iterator[tuple[Window, Pixels, Array]]:
     """Strip by strip: the pixels that pass the gate, and their table with two spare rows."""
-    for strip in area.strips(STRIP_PX):
+    for strip in strips:
         if chosen := gate.candidates(colours, valid, strip):
             yield strip, chosen, pixels.pixel_bank(len(colours)).at(colours, chosen, spare_rows=2)
 
@@ -113,13 +121,13 @@ def appearance_count(bands: int) -> int:
     return pixels.feature_count(bands) + 2 + regions.EXTRA_FEATURES
 
 
-def find_vegetation(colours: Array, valid: Array, gate: Gate, svm: Svm, area: Window) -> Vegetation:
-    """In an area of whole sectors. `svm` tells soil, crop and other plants apart, in that order."""
+def find_vegetation(colours: Array, valid: Array, gate: Gate, svm: Svm, strips: Iterable[Window]) -> Vegetation:
+    """In strips of whole sectors, from the top down. `svm` tells soil, crop and other plants apart, in that order."""
     plant, crop = np.zeros(valid.shape, np.uint8), np.zeros(valid.shape, np.uint8)
     width = appearance_count(len(colours))
     parts = [(np.empty((0, 3), np.int32), np.empty(0, np.int32), np.empty((0, width), np.float32))]
     count = 0
-    for strip, chosen, table in candidate_features(colours, valid, gate, area):
+    for strip, chosen, table in candidate_features(colours, valid, gate, strips):
         _store_chances(svm.probabilities(table), table[-2], table[-1])
         chosen.put(plant, table[-2])
         chosen.put(crop, table[-1])

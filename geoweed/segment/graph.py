@@ -8,7 +8,7 @@ from geoweed.jit import Array, kernel
 from geoweed.segment.runs import count_of
 from geoweed.simd import load, store
 
-_WIDTH = 64
+_WIDTH, _REMEMBERED = 64, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -49,21 +49,27 @@ class Graph:
 
 @kernel
 def _edges(pairs: Array, region: Array, first: Array) -> tuple[Array, Array]:
-    """Each pair that lies in two regions, from both of its ends. Fills `first`."""
-    apart, count = np.empty(len(pairs) + 1, np.uint32), 0
+    """Each pair that lies in two regions, from both of its ends. Fills `first`.
+
+    A border repeats from row to row, so most repeats are added up here, by remembering recent ones.
+    """
+    edges, recent, count = np.empty((len(pairs) + 1, 3), np.int32), np.zeros(_REMEMBERED, np.uint32), 1
+    edges[0, 0] = -1
     for pair in range(len(pairs)):
-        apart[count] = pair
-        count += region[np.uint64(pairs[pair, 0])] != region[np.uint64(pairs[pair, 1])]
-    for pair in apart[:count]:
-        first[region[pairs[pair, 0]] + 1] += 1
-        first[region[pairs[pair, 1]] + 1] += 1
+        a, b = region[np.uint64(pairs[pair, 0])], region[np.uint64(pairs[pair, 1])]
+        if a != b:
+            slot = np.uint64(a * 13 + b * 40503) % np.uint64(_REMEMBERED)
+            if edges[recent[slot], 0] != a or edges[recent[slot], 1] != b:
+                edges[count, 0], edges[count, 1], edges[count, 2], recent[slot] = a, b, 0, count
+                first[a + 1], first[b + 1], count = first[a + 1] + 1, first[b + 1] + 1, count + 1
+            edges[recent[slot], 2] += pairs[pair, 2]
     for k in range(len(first) - 1):
         first[k + 1] += first[k]
     cursor, neighbour, border = first.copy(), np.empty(2 * count, np.int32), np.empty(2 * count, np.float32)
-    for pair in apart[:count]:
+    for edge in range(1, count):
         for end in range(2):
-            own = region[pairs[pair, end]]
-            neighbour[cursor[own]], border[cursor[own]] = region[pairs[pair, 1 - end]], pairs[pair, 2]
+            own = edges[edge, end]
+            neighbour[cursor[own]], border[cursor[own]] = edges[edge, 1 - end], edges[edge, 2]
             cursor[own] += 1
     return neighbour, border
 

@@ -16,9 +16,10 @@ from geoweed.training.stages import fit_pipeline
 _SPARSE = 0.25
 """Labels are few under this share of the ground."""
 _ROUNDS, _QUICK = 3, 0.3
-_SURELY_NOT, _SURELY_WEED = 0.1, 0.8
+_SURELY_NOT, _SURELY_WEED = 0.1, 0.85
 """Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
-_AGREEMENT = 0.75
+_ON_TO_OFF = 3
+"""The rows are trusted if this many times more of the labelled crop is on them than off them."""
 
 
 def fit_with_guesses(scenes: Sequence[Scene], classes: Sequence[ClassInfo], pixel_m: float) -> Pipeline:
@@ -42,8 +43,8 @@ def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[Clas
         seeds = row_seeds(kind[best] > SOIL, pixel_m)[0]
         agreement += np.bincount(seeds[own] * (WEED + 1) + kind[best[own]], minlength=len(agreement))
         corrected.append(_corrected(guesses[-1], best, seeds * ~own, found.likeliest_weed, kind))
-    counts = agreement.reshape(WEED + 1, -1)[CROP:, CROP:]
-    trusted = counts[0, 0] > 0 and (counts.diagonal() >= _AGREEMENT * counts.sum(axis=1)).all()
+    (crop_on, weeds_on), (crop_off, _) = agreement.reshape(WEED + 1, -1)[CROP:, CROP:]
+    trusted = crop_on > max(weeds_on, _ON_TO_OFF * crop_off)
     return [replace(scene, labels=own) for scene, own in zip(scenes, corrected if trusted else guesses, strict=True)]
 
 

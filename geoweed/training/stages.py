@@ -50,11 +50,13 @@ def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo], effort: 
     labelled = (
         (table[: feature_count(len(scene.planes))], pixels.take(scene.labels), True)
         for scene in scenes
-        for _, pixels, table in candidate_features(scene.planes, scene.valid, gate, scene.window)
+        for _, pixels, table in candidate_features(scene.planes, scene.valid, gate, scene.window.strips(STRIP_PX))
     )
     plants = _fit_pixels(labelled, kind, PLANTS.scaled(effort))
 
-    found = [find_vegetation(scene.planes, scene.valid, gate, plants, scene.window) for scene in scenes]
+    found = [
+        find_vegetation(scene.planes, scene.valid, gate, plants, scene.window.strips(STRIP_PX)) for scene in scenes
+    ]
     regions = [Description(vegetation) for vegetation in found]
     first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes), effort)
 

@@ -4,16 +4,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
+from scipy import ndimage, signal
 from skimage.measure import regionprops
 
 from geoweed.features import filters, regions
-from geoweed.features.colour import Palette, local_means, shares
+from geoweed.features.colour import Palette, local_means, shares, window_sums
 from geoweed.features.context import Places
+from geoweed.features.filters import Bank, Filter
+from geoweed.features.pixels import pixel_bank
 from geoweed.imagery.grid import Window
 from geoweed.products.cells import count_cells
 from geoweed.segment.graph import Graph
-from geoweed.segment.runs import components, find_runs, paint, touching
+from geoweed.segment.pixels import Pixels
+from geoweed.segment.runs import components, find_runs, paint, sector_of, touching
 
 sides, seeds = st.integers(1, 70), st.integers(0, 999)
 
@@ -30,6 +33,48 @@ def test_filters(height, width, step, seed):
     assert np.abs(filters.smooth(plane, step) - ndimage.correlate(plane / 16, weights, mode="nearest")).max() <= 1
     for ours, theirs in ((filters.grow, ndimage.maximum_filter), (filters.shrink, ndimage.minimum_filter)):
         assert (ours(plane, step) == theirs(plane, footprint=weights > 0, mode="nearest")).all()
+
+
+@given(st.integers(1, 300), st.integers(1, 1000), st.sampled_from([0.0005, 0.02, 0.9]), seeds)
+def test_a_bank_at_scattered_pixels(height, width, share, seed):
+    planes, mask = noise(seed, 2, height, width), np.random.default_rng(seed).random((height, width)) < share
+    first, second = Filter(0), Filter(1)
+    bank = Bank([second.grow(1, 3, 9), first.shrink(1).beside(-2, 3), first.detail(1), first.smooth(1), second])
+    wide, moved, detail, blurred, plain = bank.at(planes, Pixels.of(mask))
+    assert (wide == ndimage.maximum_filter(planes[1], 27, mode="nearest")[mask]).all()
+    assert (moved == ndimage.minimum_filter(np.pad(planes[0], 4, "edge"), 3)[2:-6, 7:-1][mask]).all()
+    assert (detail == (8 * np.abs(planes[0][mask] - blurred.astype(int))).clip(max=255)).all()
+    assert (plain == planes[1][mask]).all()
+
+
+@given(sides, st.integers(1, 1000), seeds)
+def test_pixels_take_and_put_like_a_mask(height, width, seed):
+    plane, mask, grids = noise(seed, height, width), noise(seed + 1, height, width) > 40, noise(seed, 2, 5, 63)
+    pixels, out = Pixels.of(mask), np.zeros_like(plane)
+    pixels.put(out, pixels.take(plane))
+    pixels.take_blocks(grids, 16, looked_up := np.empty((2, len(pixels)), np.uint8))
+    assert (out == plane * mask).all() and (looked_up == grids[(..., *np.array(np.nonzero(mask)) // 16)]).all()
+
+
+@given(sides, sides, st.integers(0, 12), seeds)
+def test_window_sums(height, width, radius, seed):
+    grid, square = noise(seed, height, width).astype(np.int32), np.ones((2 * radius + 1,) * 2, np.int32)
+    assert (window_sums(grid[None], radius)[0] == signal.convolve2d(grid, square, "same")).all()
+
+
+def test_appearance():
+    colours, mask = noise(0, 3, 24, 40), noise(1, 24, 40) > 60
+    pixels, runs = Pixels.of(mask), find_runs(mask, 8)
+    table = pixel_bank(3).at(colours, pixels, spare_rows=2)
+    table[-2:] = noise(2, 2, len(pixels)) | 1
+    region = components(len(runs), touching(runs), sector_of(runs, 8))
+    found = regions.appearance(runs, region, pixels.places_of(runs), table, colours[1])
+    number, padded = region.repeat(runs[:, 2] - runs[:, 1]), np.pad(colours[0], 1, "edge").astype(int)
+    slopes = (padded[1:-1, 2:] - padded[1:-1, :-2]) ** 2 + (padded[2:, 1:-1] - padded[:-2, 1:-1]) ** 2
+    for k, row in enumerate(found):
+        own = number == k
+        expected = [*np.average(table[np.r_[:22, -2:0]][:, own], 1, table[-2, own]), colours[0][mask][own].std()]
+        np.testing.assert_allclose(row[:26], [*expected, np.sqrt(slopes[mask][own].mean())], rtol=1e-5)
 
 
 def test_palette():
