@@ -19,6 +19,7 @@ SECTIONS = {
     "carry-over": accuracy.carry_over,
     "spraying": accuracy.spraying,
     "width": speed.width,
+    "growth": scale.growth,
     "farm": scale.farm_prescription,
     "season": scale.season,
     "texture": papers.texture,

@@ -33,15 +33,14 @@ def ablation(bench):
     def zeros(width):
         return lambda _, *arguments: np.zeros((len(arguments[-1]), width), np.float32)
 
-    def regions_only(features):
-        def blinded(*arguments):
-            for strip, table in features(*arguments):
-                table[1:9] = table[10::2] = table[-4:] = 0
-                yield strip, table
+    def blind(rows):
+        def features(self, *arguments, real=refine.Refinement.features):
+            table = real(self, *arguments)
+            table[rows(len(self._probability))] = 0
+            return table
 
-        return blinded
+        return [mock.patch.object(refine.Refinement, "features", features)]
 
-    blinded = regions_only(refine.refinement_features)
     switches = {
         "nothing": [],
         "co-occurrence texture": [mock.patch.object(regions, "region_texture", lambda runs, region, plane, wanted: 0)],
@@ -51,10 +50,10 @@ def ablation(bench):
             mock.patch.multiple(describe, _NEAR_PX=1, _FAR_PX=1, _PLANT_PX=0, _SPREAD_STEPS=0),
         ],
         "Markov merging": [mock.patch.object(markov, "ITERATIONS", 0)],
-        "what refinement sees round a pixel": [
-            mock.patch.object(refine, "refinement_features", blinded),
-            mock.patch("geoweed.training.stages.refinement_features", blinded),
-        ],
+        "learned filters in refinement": blind(
+            lambda classes: slice(len(refine._averages(classes)), -refine._SURROUNDINGS)
+        ),
+        "wide surroundings in refinement": blind(lambda classes: slice(-refine._SURROUNDINGS, None)),
     }
     yield _heading(bench, "mIoU without")
     for name, patches in switches.items():

@@ -4,12 +4,15 @@ import os
 import time
 
 import numpy as np
+import rasterio
 import shapely
 
 import geoweed
-from benchmarks.bench import command, megapixels
+from benchmarks.bench import class_names, command, megapixels
 from geoweed.scheduling import Step, run_flow
 from tests import helpers, servers
+
+_FLIGHTS = 40
 
 
 def farm_prescription(bench):
@@ -31,6 +34,70 @@ def farm_prescription(bench):
         )
         run = command("export", bench.work / "rx", "--format", "shapefile", "-o", bench.fresh("stick"))
         yield *size, "export as a shapefile", run.wall_s, f"{run.peak_gib:.2f}", ""
+
+
+def growth(bench):
+    """Plants are in `farm`, and flights in `season`."""
+    field, side = bench.fields[0], bench.options.side
+
+    def mapped(image):
+        return command("map", image, "--model", bench.model(field), "-o", bench.fresh("result"))
+
+    def trained(count):
+        with rasterio.open(field / "train_labels.tif") as labels:
+            truth, rng = labels.read(1), np.random.default_rng(0)
+            at = np.concatenate(
+                [rng.choice(np.flatnonzero(truth == code), count) for code in range(1, truth.max() + 1)]
+            )
+            points = shapely.points(*labels.xy(*np.unravel_index(at, truth.shape)))
+        names = np.array(class_names(field).split(","))[truth.ravel()[at] - 1]
+        path = helpers.write_shapes(bench.fresh("clicks.gpkg"), points, **{"class": names})
+        return command("train", field / "train.tif", "--labels", path, "-o", bench.fresh("clicks.gwm"))
+
+    def analysed(name, *options):
+        return lambda px: command(name, bench.mosaic("tiled", px), *options, "-o", bench.fresh("layer.tif"))
+
+    large = bench.mosaic("tiled", side)
+    cases = {
+        f"map, to {4 * side**2 / 1e9:.1f} Gpx through a VRT": (
+            lambda px: mapped(_repeated(bench, large, px)),
+            2 * side,
+        ),
+        "texture, to 17 Mpx": (analysed("texture", "--features", "asm,contrast,entropy"), 4096),
+        "segment, to 17 Mpx": (analysed("segment"), 4096),
+    }
+    yield "ten times the pixels or labels", "seconds before", "after", "peak GiB before", "after"
+    for name, (run, px) in cases.items():
+        yield name, *_before_and_after(run(round(px / 10**0.5)), run(px))
+    yield "train, to 500 clicks a class", *_before_and_after(trained(50), trained(500))
+
+
+def _before_and_after(before, after):
+    return before.wall_s, after.wall_s, f"{before.peak_gib:.2f}", f"{after.peak_gib:.2f}"
+
+
+def _repeated(bench, image, side):
+    """A VRT of a square mosaic beside and below itself."""
+    with rasterio.open(image) as source:
+        own, tags, transform, crs = source.width, source.colorinterp, source.transform, source.crs
+    bands = "".join(
+        f'<VRTRasterBand dataType="Byte" band="{band}" blockXSize="512" blockYSize="512">'
+        f"<ColorInterp>{tag.name}</ColorInterp>"
+        + "".join(
+            f"<SimpleSource><SourceFilename>{image}</SourceFilename><SourceBand>{band}</SourceBand>"
+            f'<SrcRect xOff="0" yOff="0" xSize="{own}" ySize="{own}"/>'
+            f'<DstRect xOff="{left}" yOff="{top}" xSize="{own}" ySize="{own}"/></SimpleSource>'
+            for top in range(0, side, own)
+            for left in range(0, side, own)
+        )
+        + "</VRTRasterBand>"
+        for band, tag in enumerate(tags, 1)
+    )
+    place = f"<SRS>{crs.to_string()}</SRS><GeoTransform>{','.join(map(str, transform.to_gdal()))}</GeoTransform>"
+    (path := bench.fresh("repeated.vrt")).write_text(
+        f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}">{place}{bands}</VRTDataset>'
+    )
+    return path
 
 
 def _task_rate(address, count=2000):
@@ -58,26 +125,18 @@ def season(bench):
     (logs := bench.fresh("cluster")).mkdir()
     with servers.Cluster(logs) as cluster:
         command("run", workflow(bench.fields[0] / "test.tif", 4), "--scheduler", cluster.address)
-        two = command("run", workflow(image, 16), "--scheduler", cluster.address).wall_s
+        few = command("run", workflow(image, _FLIGHTS // 10), "--scheduler", cluster.address).wall_s
+        two = command("run", workflow(image, _FLIGHTS), "--scheduler", cluster.address).wall_s
         rate = _task_rate(cluster.address)
         cluster.kill("two")
-        one = command("run", workflow(image, 16), "--scheduler", cluster.address).wall_s
-    yield f"16 flights of {megapixels(image):.0f} Mpx with prescriptions: one worker process, seconds", one
+        one = command("run", workflow(image, _FLIGHTS), "--scheduler", cluster.address).wall_s
+    yield f"{_FLIGHTS} flights of {megapixels(image):.0f} Mpx with prescriptions: one worker process, seconds", one
     yield "two worker processes, seconds", two
+    yield "a tenth of the flights on two, seconds", few
     yield "empty tasks a second, through the scheduler", rate
     yield "ratio", f"{one / two:.2f}"
 
-    # A VRT that enlarges a small source stands in for a 10 Gpx flight.
-    bands = "".join(
-        f'<VRTRasterBand dataType="Byte" band="{band}"><SimpleSource><SourceFilename>{image}</SourceFilename>'
-        f'<SourceBand>{band}</SourceBand><SrcRect xOff="0" yOff="0" xSize="8192" ySize="8192"/>'
-        '<DstRect xOff="0" yOff="0" xSize="100000" ySize="100000"/></SimpleSource></VRTRasterBand>'
-        for band in (1, 2, 3)
-    )
-    place = "<SRS>EPSG:32632</SRS><GeoTransform>500000,0.0027,0,5700000,0,-0.0027</GeoTransform>"
-    (huge := bench.fresh("huge.vrt")).write_text(
-        f'<VRTDataset rasterXSize="100000" rasterYSize="100000">{place}{bands}</VRTDataset>'
-    )
+    huge = _repeated(bench, image, 100_000)
 
     def stop_at_the_first_tile(key, step, done, count):
         if step == "mapping":

@@ -1,8 +1,11 @@
 """Whole commands against the clock, and beside other tools."""
 
 import cProfile
+import os
 import pstats
 import sys
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import rasterio
@@ -11,8 +14,10 @@ from scipy import ndimage
 import geoweed
 from benchmarks.bench import class_names, command, megapixels, timed
 from geoweed import accuracy
+from geoweed.allocator import keep_freed_memory
 from geoweed.imagery.mosaic import Mosaic
-from geoweed.mapping.job import Job, run_tile
+from geoweed.mapping.job import Job, run_column
+from tests import servers
 
 
 def beside_peers(bench):
@@ -103,19 +108,25 @@ def stage_times(bench):
         Mosaic.open(bench.mosaic("tiled", bench.options.side)),
         geoweed.load_model(bench.model(bench.fields[0])),
     )
+    keep_freed_memory()
     job = Job(
         model.view(mosaic, mosaic.exposure(model.bands)), model, model.classes, 0.25, 5120, str(bench.fresh("stages"))
     )
-    tile = job.tiles()[len(job.tiles()) // 2 + 1]
-    run_tile(job, tile)
-    (profile := cProfile.Profile()).runcall(run_tile, job, tile)
-    spent = {name: entry[3] for (path, _, name), entry in pstats.Stats(profile).stats.items() if "geoweed" in path}
+    column = [tile for tile in job.tiles() if tile.left == job.tile_px][:5]
+    run_column(job, column[:1])
+    (profile := cProfile.Profile()).runcall(run_column, job, column[1:])
+    # A constructor goes by the name of its module.
+    spent = {
+        Path(path).stem if name == "__init__" else name: entry[3]
+        for (path, _, name), entry in pstats.Stats(profile).stats.items()
+        if "geoweed" in path
+    }
+    gate = spent["level"] + spent["candidates"]
     stages = {
         "decode and normalise": spent["read_own"],
-        "colours and gate": spent["colours"] + spent["candidates"],
+        "colours and gate": spent["colours"] + gate,
         "vegetation SVM, split and texture": spent["find_vegetation"] - spent["candidates"],
-        "region context and SVMs": spent["predict"]
-        - sum(spent[name] for name in ("find_vegetation", "merge", "_refine", "doubtful_blocks")),
+        "region context and SVMs": spent["classify"] + spent["describe"],
         "Markov merging": spent["merge"],
         "refinement": spent["_refine"],
         "doubt": spent["doubtful_blocks"],
@@ -123,7 +134,15 @@ def stage_times(bench):
         "the whole tile": spent["run_tile"],
     }
     yield "stage", "CPU ns per pixel, halo included"
-    yield from ((name, 1e9 * seconds / np.prod(tile.shape)) for name, seconds in stages.items())
+    pixels = sum(np.prod(tile.shape) for tile in column[1:])
+    yield from ((name, 1e9 * seconds / pixels) for name, seconds in stages.items())
+
+
+def _through_s3(bench, image, model):
+    (logs := bench.fresh("s3")).mkdir()
+    with mock.patch.dict(os.environ, servers.s3_settings()), servers.S3(logs) as s3:
+        s3.store.put_file(image, "my-bucket/field.tif")
+        return command("map", "s3://my-bucket/field.tif", "--model", model, "-o", "s3://my-bucket/result")
 
 
 def width(bench):
@@ -146,12 +165,17 @@ def width(bench):
             "prescribe", bench.work / "result", "--rate", 200, "-o", bench.fresh("rx")
         ),
         "map --rows, the test image": lambda: _map(bench, small, "--rows"),
+        "report on that": lambda: command("report", bench.work / "result", "-o", bench.fresh("report.html")),
+        "train on 20 outlines a class": lambda: command(
+            "train", field / "train.tif", "--labels", field / "train_polygons.gpkg", "-o", bench.fresh("few.gwm")
+        ),
         "segment, the test image": lambda: command("segment", small, "-o", bench.fresh("regions.tif")),
         "map, 67 Mpx, deflate": lambda: _map(bench, tiled),
         "the same from Python, through xarray": lambda: timed(
             sys.executable, "-c", in_python, tiled, model, bench.fresh("result")
         ),
         "the same with --fallow": lambda: _map(bench, tiled, "--fallow"),
+        "the same from S3 to S3, on loopback": lambda: _through_s3(bench, tiled, model),
         "map, 67 Mpx, JPEG": lambda: _map(
             bench,
             bench.mosaic("jpeg", side, lambda pixels: pixels[:3], tiled=True, compress="jpeg", photometric="ycbcr"),

@@ -70,7 +70,7 @@ def check_replaceable(location: storage.Location, overwrite: bool) -> None:
 
 
 def load(
-    location: storage.Location, kind: type[T], parts: Sequence[type], upgrade: Callable[[T, int], T] | None = None
+    location: storage.Location, kind: type[T], parts: Sequence[type], upgrade: Callable[[Any, int], Any] | None = None
 ) -> T:
     """Only `kind` and the dataclasses in `parts` are ever built. `upgrade` is given the model and its version."""
     name, kinds = storage.redact(location), {known.__name__: known for known in (kind, *parts)}
@@ -104,7 +104,8 @@ def load(
                 )
             model = decode(description["model"])
             digest = _digest(map(archive.read, archive.namelist()))
-        model = upgrade(model, description["version"]) if upgrade else model
+        if upgrade:
+            model = upgrade(model, description["version"])
         # Results name their model by this, so an upgrade must not change it.
         vars(model)["hash"] = digest
         if not model.check():

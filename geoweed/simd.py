@@ -43,8 +43,11 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     return _repeated(builder, context.cast(builder, value, kind, vector.dtype), vector.width)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, vector: Vector) -> Any:
-    element = builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+def _address(context: Any, builder: Any, kind: Any, values: Any, vector: Vector) -> Any:
+    """From a call's first two values: the array and the place in it."""
+    if kind.layout != "C":
+        raise TypeError("vectors need a contiguous array")
+    element = builder.gep(context.make_array(kind)(context, builder, values[0]).data, [values[1]])
     return builder.bitcast(element, context.get_value_type(vector).as_pointer())
 
 
@@ -78,7 +81,7 @@ def load(typing: Any, array: Any, at: Any, width: Any, count: Any) -> Any:
     vector = Vector(array.dtype, width.literal_value)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address, kind = _address(context, builder, array, *values[:2], vector), context.get_value_type(vector)
+        address, kind = _address(context, builder, array, values, vector), context.get_value_type(vector)
         result = cgutils.alloca_once(builder, kind)
         with builder.if_else(builder.icmp_signed(">=", values[3], values[3].type(vector.width))) as (whole, part):
             with whole:
@@ -95,7 +98,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any, count: Any) -> Any:
     """Write up to `count` lanes."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address, value, count = _address(context, builder, array, *values[:2], vector), *values[2:]
+        address, value, count = _address(context, builder, array, values, vector), values[2], values[3]
         with builder.if_else(builder.icmp_signed(">=", count, count.type(vector.width))) as (whole, part):
             with whole:
                 builder.store(value, address, align=1)
@@ -110,7 +113,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     """Start to bring an element into the cache. It may lie past the end."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        arguments = [_address(context, builder, array, *values, Vector(types.uint8, 1)), _INT(0), _INT(3), _INT(1)]
+        arguments = [_address(context, builder, array, values, Vector(types.uint8, 1)), _INT(0), _INT(3), _INT(1)]
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     return types.void(array, types.intp), generate

@@ -12,9 +12,7 @@ from tests import servers
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-# No test may look for credentials, or send them, anywhere but to its own server.
-os.environ.update(AWS_ACCESS_KEY_ID="testkey", AWS_SECRET_ACCESS_KEY="testsecret", AWS_EC2_METADATA_DISABLED="true")
-os.environ.update(AWS_DEFAULT_REGION="us-east-1", AWS_ENDPOINT_URL=f"http://127.0.0.1:{servers.free_port()}")
+os.environ.update(servers.s3_settings())
 os.environ.pop("DASK_SCHEDULER_ADDRESS", None)
 
 

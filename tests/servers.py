@@ -32,6 +32,17 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def s3_settings():
+    """Nothing may look for credentials, or send them, anywhere but to its own server."""
+    return {
+        "AWS_ACCESS_KEY_ID": "testkey",
+        "AWS_SECRET_ACCESS_KEY": "testsecret",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}",
+    }
+
+
 def wait_for(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:

@@ -14,6 +14,9 @@ GREEN, BRIGHT = 0, 1
 SOIL_GREEN, PLANT_GREEN = 64, 160
 """Where typical soil and a typical leaf lie on the greenness plane."""
 
+TYPICAL_LEVEL = 110.0
+"""Where a mosaic's typical brightness lies, out of 255."""
+
 DARK_OFFSET = 12.0
 """Added to the brightness before dividing by it, so that noise in deep shadow does not look like colour."""
 

@@ -8,13 +8,12 @@ import numpy as np
 from affine import Affine
 from numpy.lib.stride_tricks import as_strided
 
+from geoweed.features.colour import TYPICAL_LEVEL
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.imagery.resample import Scale
 from geoweed.jit import Array, kernel
 
-TYPICAL_LEVEL = 110.0
-"""Where a mosaic's typical brightness lies, out of 255."""
 MOST_ENLARGEMENT = 3
 _SAME_SIZE = 0.1
 """Pixel sizes this close are not resampled. Training covers more than that."""

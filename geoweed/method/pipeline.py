@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,15 @@ _VEGETATION_PX = max(_FIRST_PASS_PX + describe.REACH_PX, refine.LEVEL_REACH_PX, 
 _MOST_REGIONS, _DENSE = 170_000, 0.3
 
 
+class _Part(NamedTuple):
+    """Some rows of a window, and the core within them that is wanted."""
+
+    colours: Array
+    valid: Array
+    core: Window
+    strip_px: int
+
+
 @dataclass(frozen=True)
 class Pipeline:
     palette: Palette
@@ -47,27 +56,22 @@ class Pipeline:
         self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
     ) -> Prediction:
         self.gate.level(planes, valid, self.palette.soil)
-        out, whole = Prediction.bare(core.shape, classes), Window(0, 0, *valid.shape)
-        cover = self.gate.cover(planes, valid)
+        out, whole, cover = (
+            Prediction.bare(core.shape, classes),
+            Window(0, 0, *valid.shape),
+            self.gate.cover(planes, valid),
+        )
         # Where there is much vegetation, less is held at once.
         parts = max(math.ceil(cover * valid.size / vegetation.SECTOR_PX**2 / _MOST_REGIONS), 1)
         strip_px = STRIP_PX // (4 if cover > _DENSE else 1)
         for part in core.divided(parts):
             rows = part.grown(self.halo_px).aligned(ALIGN_PX).overlap(whole)._replace(left=0, right=whole.right)
-            own = Prediction(*(plane[part.within(core).slices[0]] for plane in out.planes))
-            self._fill(planes[:, rows.slices[0]], valid[rows.slices], part.within(rows), classes, blur, strip_px, own)
+            own = _Part(planes[:, rows.top : rows.bottom], valid[rows.slices], part.within(rows), strip_px)
+            self._fill(own, classes, blur, Prediction(*(plane[part.within(core).slices] for plane in out.planes)))
         return out
 
-    def _fill(
-        self,
-        colours: Array,
-        valid: Array,
-        core: Window,
-        classes: Sequence[ClassInfo],
-        blur: float,
-        strip_px: int,
-        out: Prediction,
-    ) -> None:
+    def _fill(self, part: _Part, classes: Sequence[ClassInfo], blur: float, out: Prediction) -> None:
+        colours, valid, core, strip_px = part
         area = core.grown(_VEGETATION_PX).aligned(vegetation.SECTOR_PX).overlap(Window(0, 0, *valid.shape))
         found = vegetation.find_vegetation(colours, valid, self.gate, self.plants, area.strips(strip_px))
         regions = Description(found)
@@ -76,12 +80,22 @@ class Pipeline:
         if odd.any():
             out.doubtful[:] = odd.repeat(doubt.BLOCK_PX, 0).repeat(doubt.BLOCK_PX, 1)[core.slices]
         del regions
-        refinement = refine.Refinement(colours, valid, found, probability)
+        self._refine(part, found, probability, classes, out)
+
+    def _refine(
+        self,
+        part: _Part,
+        found: vegetation.Vegetation,
+        probability: Array,
+        classes: Sequence[ClassInfo],
+        out: Prediction,
+    ) -> None:
+        refinement, core = refine.Refinement(part.colours, part.valid, found, probability), part.core
         sure_crop = refinement.sure_crop(classes)
-        for strip in core.strips(strip_px):
+        for strip in core.strips(part.strip_px):
             if chosen := refinement.unsettled(strip, sure_crop, out.classes[strip.within(core).slices]):
-                probability = self.refinement.probabilities(refinement.features(strip, chosen))
-                out.put(chosen.moved(-core.top, -core.left), probability, classes)
+                refined = self.refinement.probabilities(refinement.features(strip, chosen))
+                out.put(chosen.moved(-core.top, -core.left), refined, classes)
 
     def classify(self, regions: Description, core: Window, classes: int) -> Array:
         """(classes, regions) probabilities, for the regions that the core depends on."""

@@ -6,10 +6,9 @@ from functools import cache
 import numpy as np
 
 from geoweed.classes import ClassInfo
-from geoweed.features.colour import BLOCK_PX, BRIGHT, GREEN, PLANT_GREEN, SOIL_GREEN, local_means
+from geoweed.features.colour import BLOCK_PX, BRIGHT, GREEN, PLANT_GREEN, SOIL_GREEN, TYPICAL_LEVEL, local_means
 from geoweed.features.filters import Bank, Filter
 from geoweed.imagery.grid import Window
-from geoweed.imagery.view import TYPICAL_LEVEL
 from geoweed.jit import Array, kernel
 from geoweed.method.vegetation import Vegetation
 from geoweed.segment.pixels import Pixels

@@ -38,7 +38,7 @@ def _rows_at(plants: Array, cell: int) -> tuple[Array, Array]:
         part[:] = found.distance(cells).reshape(part.shape)
 
     def density(band: Array) -> Array:
-        mass, ground = ndimage.gaussian_filter(np.float32([cover * band, band]), _PURITY_CELLS, axes=(1, 2))
+        mass, ground = ndimage.gaussian_filter(np.array([cover * band, band], np.float32), _PURITY_CELLS, axes=(1, 2))
         return np.asarray(mass / (ground + 1e-3) + 1e-3)
 
     purity = 1 - density(distance > _BETWEEN_ROWS) / density(distance < _ON_ROW)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from geoweed import __version__
 from tests import servers
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -103,7 +104,10 @@ def test_the_operator_makes_the_pods(tmp_path):
         assert {service["spec"]["type"] for service in kubernetes.items("services")} == {"ClusterIP"}
         for pod in [runner, *(deployment["spec"]["template"] for deployment in kubernetes.items("deployments"))]:
             (container,) = pod["spec"]["containers"]
-            assert container["securityContext"]["readOnlyRootFilesystem"] and container["image"] == "geoweed:0.1.0"
+            assert (
+                container["securityContext"]["readOnlyRootFilesystem"]
+                and container["image"] == f"geoweed:{__version__}"
+            )
             assert pod["metadata"]["labels"]["app.kubernetes.io/part-of"] == "geoweed"
             # Only as a Pod is each value checked, and held to the restricted security standard.
             trial = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, "spec": pod["spec"]}
