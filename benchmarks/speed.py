@@ -23,9 +23,6 @@ from tests import servers
 def beside_peers(bench):
     fields = bench.fields
     yield "tool", *(f"{field.name}: mIoU / weed IoU" for field in fields), "Mpx/s on the first test image", "peak GiB"
-    for name in bench.options.only_peers.split(",") if bench.options.peers else ():
-        runs = [(*bench.peer(name, field), _peer_scores(bench, field)) for field in fields]
-        yield name, *(scores for *_, scores in runs), f"{runs[0][0]['mpx_per_s']:.2f}", runs[0][1].peak_gib
     trainings = [
         command(
             "train",
@@ -48,6 +45,9 @@ def beside_peers(bench):
         "",
         max(training.peak_gib for training in trainings),
     )
+    for name in bench.options.only_peers.split(",") if bench.options.peers else ():
+        runs = [(*bench.peer(name, field), _peer_scores(bench, field)) for field in fields]
+        yield name, *(scores for *_, scores in runs), f"{runs[0][0]['mpx_per_s']:.2f}", runs[0][1].peak_gib
 
 
 def _pair(scores):

@@ -7,11 +7,10 @@ that can be a sixth of the time. Only geoweed's own process is changed; `deploy/
 import ctypes
 import platform
 
-# mallopt's number for each setting, by the name of its environment variable.
-SETTINGS = {"MALLOC_ARENA_MAX": (-8, 1), "MALLOC_MMAP_MAX_": (-4, 0), "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30)}
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
-        for parameter, value in SETTINGS.values():
+        for parameter, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 1 << 30)):
             ctypes.CDLL(None).mallopt(parameter, value)

@@ -1,19 +1,20 @@
 """Real servers on loopback, started and stopped by the tests."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import fsspec
 import pytest
 
-from geoweed import allocator
-
-AS_DEPLOYED = {name: str(value) for name, (_, value) in allocator.SETTINGS.items()}
+_DOCKERFILE = Path(__file__).parents[1] / "deploy/Dockerfile"
+AS_DEPLOYED = dict(re.findall(r"((?:MALLOC|DASK_DISTRIBUTED)_\w+)=(\S+)", _DOCKERFILE.read_text()))
 
 
 def need(present, reason):
@@ -89,7 +90,17 @@ class Cluster(Processes):
         port = free_port()
         self.address = f"tcp://127.0.0.1:{port}"
         listen = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-        self.spawn("scheduler", sys.executable, "-m", "dask", "scheduler", "--port", port, *listen)
+        self.spawn(
+            "scheduler",
+            sys.executable,
+            "-m",
+            "dask",
+            "scheduler",
+            "--port",
+            port,
+            *listen,
+            env=os.environ | AS_DEPLOYED,
+        )
         for name in ("one", "two"):
             self.start_worker(name)
         with distributed.Client(self.address, timeout=60, set_as_default=False) as client:
