@@ -97,10 +97,11 @@ def gigapixel(bench):
     }
     _map(bench, field / "test.tif")
     grass = bench.peer("grass-smap", field)[0]["mpx_per_s"] if bench.options.peers else np.nan
-    yield "mosaic", "Mpx", "seconds", "Mpx/s", f"times i.smap ({grass} Mpx/s)", "peak GiB"
+    yield "mosaic", "Mpx", "seconds, three runs", "median Mpx/s", f"times i.smap ({grass} Mpx/s)", "peak GiB"
     for name, image in images.items():
-        run, size = _map(bench, image), megapixels(image)
-        yield name, round(size), run.wall_s, size / run.wall_s, size / run.wall_s / grass, f"{run.peak_gib:.2f}"
+        runs, size = sorted(_map(bench, image) for _ in range(3)), megapixels(image)
+        seconds, peak = " ".join(f"{run.wall_s:.1f}" for run in runs), max(run.peak_gib for run in runs)
+        yield name, round(size), seconds, size / runs[1].wall_s, size / runs[1].wall_s / grass, f"{peak:.2f}"
 
 
 def stage_times(bench):

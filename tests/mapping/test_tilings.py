@@ -1,5 +1,7 @@
 """The tiling, the workers and the scheduler leave no trace."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import rasterio
@@ -9,9 +11,13 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import geoweed
+from geoweed.imagery import descent
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
-from geoweed.mapping.tile import map_tile
+from geoweed.imagery.sources import Files
+from geoweed.mapping.job import in_columns
+from geoweed.mapping.tile import descending, map_tile
+from geoweed.method import pipeline
 from geoweed.method.prediction import Prediction
 from geoweed.products import plants
 from geoweed.simulate import CLASS_NAMES, simulate_field
@@ -68,6 +74,33 @@ def test_plants_are_the_same_however_they_are_cut(side, seed):
     boxes = ndimage.find_objects(ndimage.label(weedy, np.ones((3, 3)))[0])
     assert (table[:, plants.PATCH] == 0).sum() == sum(max(weedy[box].shape) <= 25 for box in boxes)
     assert table[:, plants.WEED_PIXELS].sum() == weedy.sum()
+
+
+@given(st.sets(st.integers(0, 119)), st.integers(1, 40))
+def test_columns_hold_every_tile_once_and_leave_no_worker_idle(done, workers):
+    tiles = [tile for number, tile in enumerate(Window(0, 0, 115, 95).tiles(10)) if number not in done]
+    columns = in_columns(tiles, workers)
+    assert sorted(tile for column in columns for tile in column) == tiles and len(columns) >= min(workers, len(tiles))
+    assert all((a.bottom, a.left) == (b.top, b.left) for column in columns for a, b in pairwise(column))
+
+
+def test_a_column_reads_each_row_once(mapped, monkeypatch):
+    view, model, whole = mapped
+    read, real = [], Files.read
+    monkeypatch.setattr(descent, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(Files, "read", lambda self, window, bands: read.append(window) or real(self, window, bands))
+    tiles = list(view.mosaic.grid.window.strips(400))
+    column = descending(view, model, tiles)
+    for tile in tiles:
+        np.testing.assert_array_equal(map_tile(column, model, tile)[0].classes, whole.classes[tile.slices])
+    assert sum(window.shape[0] for window in read) == len(whole.classes)
+
+
+def test_a_tile_worked_in_parts_is_the_same(mapped, monkeypatch):
+    view, model, whole = mapped
+    monkeypatch.setattr(pipeline, "_MOST_REGIONS", 1000)
+    monkeypatch.setattr(pipeline, "_DENSE", 0)
+    np.testing.assert_array_equal(map_tile(view, model, view.mosaic.grid.window)[0].planes, whole.planes)
 
 
 def test_results_match_across_tiles_workers_and_a_cluster(sim, model, result, cluster, tmp_path):

@@ -10,6 +10,19 @@ import geoweed
 from geoweed.archive.workflow import read_workflow
 
 
+def leaves(width, seed):
+    """Green stripes on brown."""
+    on = (np.add(*np.indices((64, 64))) // width % 2)[..., None]
+    noise = np.random.default_rng(seed).integers(0, 20, (64, 64, 3))
+    return (np.where(on, (60, 140, 50), (120, 95, 70)) + noise).astype(np.uint8)
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("species-*.gwm")), ids=lambda path: path.stem)
+def test_species_models_still_name(path):
+    """Each learnt from `leaves` of widths 7 and 20, with seeds 0 to 9."""
+    assert geoweed.load_species_model(path).predict([leaves(20, 0), leaves(7, 0)]) == ["broad", "narrow"]
+
+
 @pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
 def test_they_open_whole(archive, tmp_path):
     with zipfile.ZipFile(archive) as files:

@@ -14,6 +14,7 @@ import geoweed
 from geoweed import GeoweedError, GeoweedWarning
 from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
 from geoweed.training.labels import read_labels
+from geoweed.training.row_seeds import CROP, WEED, row_seeds
 from tests.helpers import UTM, read, write, write_shapes
 
 
@@ -187,6 +188,16 @@ def test_rows_are_followed_round_a_curve():
     cover = (np.abs(radius % 20 - 10) < 2) & (np.random.default_rng(0).random(radius.shape) < 0.5)
     middles = np.vstack([found.segments().mean(axis=1) for found in find_rows(cover, whole, whole)])
     assert len(middles) > 100 and np.percentile(np.abs(np.hypot(*(middles + 300).T) % 20 - 10), 90) < 3
+
+
+def test_rows_seed_no_crop_where_weeds_are_as_dense_as_it():
+    """Rows every 50 px, and on the right as many plants again between them."""
+    y, x = np.indices((600, 900))
+    dots = (y % 10 < 6) & (x % 10 < 6)
+    plants = dots & ((y % 50 < 10) | ((x > 600) & (np.random.default_rng(0).random((60, 90)) < 0.7)[y // 10, x // 10]))
+    seeds = row_seeds(plants, 0.01)[0]
+    assert np.mean(seeds[plants & (x < 400)] == CROP) > 0.9 and not (seeds[:, 750:] == CROP).any()
+    assert (seeds[plants & (y % 50 >= 20) & (y % 50 < 40)] == WEED).mean() > 0.3
 
 
 def test_layers_to_label(sim, result, tmp_path):
