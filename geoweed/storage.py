@@ -150,6 +150,8 @@ def copy(source: Location, target: Location) -> None:
         elif is_url(source):
             write(target, read(source))
         else:
+            with suppress(OSError):
+                return os.link(source, target)
             with _replacing(target) as draft:
                 try:
                     os.link(source, draft)

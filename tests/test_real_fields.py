@@ -6,7 +6,7 @@ import geoweed
 from tests.helpers import assert_same_result
 
 
-@pytest.mark.parametrize(("name", "least_miou"), [("potato", 77.5), ("maize", 76), ("beet", 71)])
+@pytest.mark.parametrize(("name", "least_miou"), [("potato", 77.5), ("maize", 78.5), ("beet", 76.5)])
 def test_accuracy_and_the_same_result_on_a_cluster(data, cluster, tmp_path, name, least_miou):
     field = data / "fields" / name
     model = geoweed.train(

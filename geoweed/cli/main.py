@@ -1,6 +1,8 @@
 """The entry point. Commands import what they need only when they run, so that `--help` is instant."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -31,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status. With GEOWEED_DEBUG set, errors keep their tracebacks."""
     options = vars(build_parser().parse_args(arguments))
     run = options.pop("run")
+    # Imports make many objects and little garbage. Searching them, then and at exit, is a tenth of a small run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.simplefilter("always", GeoweedWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)

@@ -18,7 +18,7 @@ from geoweed.model import Model
 CHUNK_PX = 1024
 """The side of a storage chunk. Tiles are whole chunks, as two tasks that write into one would lose pixels."""
 _BUDGET_BYTES = 560e6
-_LARGEST_TILE_PX, _STRIP_PX = 5120, 256
+_LARGEST_TILE_PX, _STRIP_PX = 5120, 128
 _UNJUDGEABLE = MOST_ENLARGEMENT * 5 / 3
 """Pixels this many times the model's show nothing that it knows."""
 
