@@ -18,8 +18,8 @@ REACH_PX = 8
 _SURE, _CLEAR_PLANT, _CLEAR_CROP = 0.97, 240, 200
 _LEVEL_BLOCKS, _SURROUNDINGS = (3, 10), 15
 LEVEL_REACH_PX = (max(_LEVEL_BLOCKS) + 1) * BLOCK_PX
-_GREEN, _BRIGHT, _HUE, _PLANT, _CROP, _KEPT, _SCORES = range(7)
-"""The planes that the filters read. From `_SCORES` on there is one for each class but the ground."""
+_SCORES = 6
+"""The filters read three colours, plant, crop and kept, and from here on a plane for each class but the ground."""
 
 
 def feature_count(classes: int) -> int:
@@ -43,7 +43,7 @@ def _averages(classes: int) -> list[Filter]:
 @cache
 def _bank(classes: int) -> Bank:
     """The averages round a pixel, and then its neighbours themselves, over which the SVM learns its own filters."""
-    green, bright, hue, plant = map(Filter, range(_CROP))
+    green, bright, hue, plant, *_ = map(Filter, range(_SCORES))
     neighbours = [green, *green.ring(1), *green.smooth(1).ring(3), bright.smooth(1), *bright.ring(1)]
     neighbours += [*bright.smooth(1).ring(3), hue.smooth(1), *hue.smooth(1).ring(2), *plant.smooth(1).ring(2)]
     return Bank(_averages(classes) + neighbours)
@@ -62,6 +62,7 @@ def _surroundings(colours: Array, valid: Array, vegetation: Vegetation) -> Array
     )
     usual = np.array([0, 0, TYPICAL_LEVEL])
     ground = local_means([plant, vegetation.crop, bright], lambda strip: valid[strip.slices], usual, radii)
+    # Greenness comes first, at both radii, as in format 1.
     return np.concatenate([leaves[::3], soil, leaves[1:3], ground])
 
 
