@@ -1,7 +1,7 @@
 """Keeping freed memory for the next tile.
 
 glibc hands large arrays back to the system at once, and every tile then pays for fresh pages. In a virtual machine
-that can be a sixth of the time. Only geoweed's own process is changed; `deploy/` sets the same for Dask's workers.
+that can be a tenth of the time. Only geoweed's own process is changed; `deploy/` sets the same for Dask's workers.
 """
 
 import ctypes

@@ -77,7 +77,7 @@ def _score(
             for lane in range(0, min(_LANES, count - start), _WIDTH):
                 values = load(samples, feature * count + start + lane, _WIDTH, count - start - lane)
                 store(inputs, feature * _LANES + lane, floats(values), _WIDTH)
-        multiply(projection, inputs, point)
+        _multiply(projection, inputs, point)
         for lane in range(0, _LANES, _WIDTH):
             norm = splat(np.float32(0), _WIDTH)
             for axis in range(size):
@@ -85,10 +85,10 @@ def _score(
                 norm = norm + along * along
             store(point, size * _LANES + lane, splat(np.float32(1), _WIDTH), _WIDTH)
             store(point, (size + 1) * _LANES + lane, norm, _WIDTH)
-        multiply(distance, point, hidden)
+        _multiply(distance, point, hidden)
         for at in range(0, landmarks * _LANES, _WIDTH):
             store(hidden, at, _exponential(load(hidden, at, _WIDTH, _WIDTH)), _WIDTH)
-        multiply(weights, hidden, scores)
+        _multiply(weights, hidden, scores)
         if normalise:
             softmax(wanted)
         for row in range(len(out)):
@@ -98,7 +98,7 @@ def _score(
 
 
 @kernel
-def multiply(matrix: Array, lanes: Array, out: Array) -> None:
+def _multiply(matrix: Array, lanes: Array, out: Array) -> None:
     """out = matrix @ lanes, where the matrix has a multiple of 4 rows and the lanes a multiple of 32 columns."""
     count = lanes.shape[1]
     for lane in range(0, count, _WIDTH):

@@ -144,10 +144,10 @@ def in_columns(tiles: Sequence[Window], workers: int) -> list[list[Window]]:
     """Tiles that lie one below the other share a task and their halos. Tasks get shorter, so that all end together."""
     columns: list[list[Window]] = []
     longest = 0
-    for left, tile in zip(range(len(tiles), 0, -1), sorted(tiles, key=lambda tile: (tile.left, tile.top)), strict=True):
+    for placed, tile in enumerate(sorted(tiles, key=lambda tile: (tile.left, tile.top))):
         if not columns or len(columns[-1]) >= longest or columns[-1][-1][2:] != (tile.top, tile.right):
             columns.append([])
-            longest = min(left // (2 * workers), _LONGEST_COLUMN)
+            longest = min((len(tiles) - placed) // (2 * workers), _LONGEST_COLUMN)
         columns[-1].append(tile)
     return columns
 

@@ -56,11 +56,8 @@ class Pipeline:
         self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
     ) -> Prediction:
         self.gate.level(planes, valid, self.palette.soil)
-        out, whole, cover = (
-            Prediction.bare(core.shape, classes),
-            Window(0, 0, *valid.shape),
-            self.gate.cover(planes, valid),
-        )
+        out, whole = Prediction.bare(core.shape, classes), Window(0, 0, *valid.shape)
+        cover = self.gate.cover(planes, valid)
         # Where there is much vegetation, less is held at once.
         parts = max(math.ceil(cover * valid.size / vegetation.SECTOR_PX**2 / _MOST_REGIONS), 1)
         strip_px = STRIP_PX // (4 if cover > _DENSE else 1)
