@@ -27,10 +27,10 @@ _LIGHT_PX = 192
 """Light changes over this distance. One change for a whole scene would tell the SVM which scene it is in."""
 _CAST, _CONTRAST, _GAIN = 6, 0.2, 0.12
 _CUTTING_PX, _MOST_CUTTINGS = 96, 400
-_BESIDE_CROP, _CROP_SCATTER_PX, _SCATTER_PX = 0.5, 12, 64
+_BESIDE_CROP, _CROP_SCATTER_PX, _SCATTER_PX, _ON_TOP = 0.5, 12, 64, 0.5
 
 
-def altered_copies(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Iterator[Scene]:
+def altered_copies(scenes: Sequence[Scene], classes: Sequence[ClassInfo], is_guessed: bool) -> Iterator[Scene]:
     """From scenes of colours. Few labels get every copy. Many have variety of their own, and take them in turn."""
     rng = np.random.default_rng(0)
     is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
@@ -41,7 +41,8 @@ def altered_copies(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Ite
     for number, scene in enumerate(scenes):
         for turn in range(number * count, (number + 1) * count):
             copy = COPIES[turn % len(COPIES)]
-            yield _relit(_zoomed(_weedier(scene, cuttings, is_weed, rng) if copy.weedier else scene, copy), rng)
+            own = _weedier(scene, cuttings, is_weed, is_guessed, rng) if copy.weedier else scene
+            yield _relit(_zoomed(own, copy), rng)
 
 
 class _Cutting(NamedTuple):
@@ -63,21 +64,29 @@ def _cuttings(scene: Scene, is_weed: Array, most: int, rng: np.random.Generator)
             yield _Cutting(offsets - offsets.mean(axis=0).astype(int), scene.planes[(..., *at)], scene.labels[at])
 
 
-def _weedier(scene: Scene, cuttings: Sequence[_Cutting], is_weed: Array, rng: np.random.Generator) -> Scene:
-    """Paste weeds between and under the labelled plants, so that a weed in the row is not taken for crop."""
+def _weedier(
+    scene: Scene, cuttings: Sequence[_Cutting], is_weed: Array, is_guessed: bool, rng: np.random.Generator
+) -> Scene:
+    """Paste weeds between and under the labelled plants, so that a weed in the row is not taken for crop.
+
+    Guessed labels lack the weeds that are most like crop, so for those, large weeds are favoured and go on top too.
+    """
     planes, labels = scene.planes.copy(), scene.labels.copy()
     plants = np.argwhere(scene.labels[::2, ::2] > 1) * 2
     crops = plants[~is_weed[scene.labels[tuple(plants.T)]]]
     bare = scene.valid & ((scene.labels == 1) | ((scene.labels == 0) & (scene.planes[GREEN] < SOIL_GREEN + 20)))
     wanted = 4 * len(plants) if cuttings else 0
+    sizes = np.cumsum([len(cutting.labels) for cutting in cuttings])
     while wanted > 0:
-        cutting = cuttings[int(rng.integers(len(cuttings)))]
+        drawn = np.searchsorted(sizes, rng.random() * sizes[-1]) if is_guessed else rng.integers(len(cuttings))
+        cutting = cuttings[int(drawn)]
         beside, scatter = (
             (crops, _CROP_SCATTER_PX) if len(crops) and rng.random() < _BESIDE_CROP else (plants, _SCATTER_PX)
         )
         centre = beside[rng.integers(len(beside))] + rng.normal(0, scatter, 2).astype(int)
         at = tuple(((cutting.offsets[:, rng.permutation(2)] * rng.choice([-1, 1], 2) + centre) % labels.shape).T)
-        free = bare[at] & ((cutting.labels > 1) | (labels[at] <= 1))
+        room = scene.valid if is_guessed and rng.random() < _ON_TOP else bare
+        free = np.where(cutting.labels > 1, room[at], bare[at] & (labels[at] <= 1))
         at = at[0][free], at[1][free]
         planes[(..., *at)], labels[at] = cutting.colours[:, free], cutting.labels[free]
         wanted -= max(len(free), 100)

@@ -1,6 +1,6 @@
 """Reading the labelled parts of the training images, and no more of them than training can use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from geoweed.errors import GeoweedError, warn
 from geoweed.features.colour import GREEN, Palette
 from geoweed.features.filters import grow, smooth
 from geoweed.imagery.grid import Window
+from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.view import View
 from geoweed.jit import Array
 from geoweed.training import outlines
@@ -95,6 +96,7 @@ class LabelledImage:
         return plane
 
 
+@kept_open()
 def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
     """Scenes of bands, with every kind of label turned into pixels."""
     surveys = [image.survey() for image in images]
@@ -115,12 +117,8 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
         scenes.append(Scene(bands, valid, image.exact_labels(window), (number, window.top, window.left)))
         cores.append((image, window, core))
     if any(len(image.drawn[1]) for image in images):
-        _add_drawn(
-            scenes,
-            [(window, *image.shapes_in(window)) for image, window, _ in cores],
-            images[0].classes,
-            images[0].view.pixel_m,
-        )
+        drawn = [(window, *image.shapes_in(window)) for image, window, _ in cores]
+        scenes = list(_with_drawn(scenes, drawn, images[0].classes, images[0].view.pixel_m))
     for scene, (_, window, core) in zip(scenes, cores, strict=True):
         kept = np.zeros_like(scene.valid)
         kept[core.within(window).slices] = True
@@ -141,9 +139,9 @@ def _within_budget(squares: list[tuple[int, Window, Array]]) -> list[tuple[int, 
     return [entry for entry, taken in zip(squares, chosen, strict=True) if taken]
 
 
-def _add_drawn(
+def _with_drawn(
     scenes: list[Scene], drawn: list[tuple[Window, Array, Array]], classes: Sequence[ClassInfo], pixel_m: float
-) -> None:
+) -> Iterator[Scene]:
     rough = [
         replace(
             scene,
@@ -154,8 +152,9 @@ def _add_drawn(
     ]
     palette = _rough_palette(rough, classes)
     for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True):
-        meant = outlines.interpret(palette.colours(scene.planes, scene.valid), window, shapes, labels, classes, pixel_m)
-        np.copyto(scene.labels, meant, where=(meant > 1) | (scene.labels == 0))
+        colours = palette.colours(scene.planes, scene.valid)
+        meant, inferred = outlines.interpret(colours, window, shapes, labels, classes, pixel_m)
+        yield replace(scene, labels=np.where((meant > 1) | (scene.labels == 0), meant, scene.labels), inferred=inferred)
 
 
 def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette:

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from geoweed.classes import ClassInfo
+from geoweed.features.filters import smooth
 from geoweed.jit import Array
 from geoweed.method.pipeline import Pipeline
 from geoweed.method.prediction import CERTAIN
+from geoweed.method.vegetation import find_vegetation
+from geoweed.segment.pixels import STRIP_PX
 from geoweed.training.row_seeds import CROP, SOIL, WEED, row_seeds
 from geoweed.training.scenes import Scene
 from geoweed.training.stages import fit_pipeline
@@ -20,15 +24,16 @@ _SURELY_NOT, _SURELY_WEED = 0.1, 0.85
 """Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
 _ON_TO_OFF = 3
 """The rows are trusted if this many times more of the labelled crop is on them than off them."""
+_UNLIKE_CROP, _LIKE_CROP, _SOME = 0.5, 0.75, 0.1
 
 
 def fit_with_guesses(scenes: Sequence[Scene], classes: Sequence[ClassInfo], pixel_m: float) -> Pipeline:
     """Where most ground has no labels, quick fits take turns to label it, and the last fit learns from that too."""
     labelled, taught = sum(np.count_nonzero(scene.labels) for scene in scenes), scenes
-    if labelled <= _SPARSE * sum(np.count_nonzero(scene.valid) for scene in scenes):
-        for _ in range(_ROUNDS):
-            taught = _guessed(scenes, fit_pipeline(taught, classes, _QUICK), classes, pixel_m)
-    return fit_pipeline(taught, classes)
+    is_sparse = bool(labelled <= _SPARSE * sum(np.count_nonzero(scene.valid) for scene in scenes))
+    for _ in range(_ROUNDS if is_sparse else 0):
+        taught = _guessed(scenes, fit_pipeline(taught, classes, _QUICK, is_guessed=True), classes, pixel_m)
+    return fit_pipeline(taught, classes, is_guessed=is_sparse)
 
 
 def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[ClassInfo], pixel_m: float) -> list[Scene]:
@@ -43,9 +48,27 @@ def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[Clas
         seeds = row_seeds(kind[best] > SOIL, pixel_m)[0]
         agreement += np.bincount(seeds[own] * (WEED + 1) + kind[best[own]], minlength=len(agreement))
         corrected.append(_corrected(guesses[-1], best, seeds * ~own, found.likeliest_weed, kind))
+        unlike, beside_crop = _unlike_crop(scene, pipeline, kind[best] > SOIL)
+        # Context and rows call these crop. Taught so, each round would hide more of the weeds among the crop.
+        suspect = unlike & (beside_crop | (corrected[-1] != guesses[-1])) & (~own | scene.inferred)
+        for labels in (guesses[-1], corrected[-1]):
+            labels[suspect & (kind[labels] == CROP)] = 0
     (crop_on, weeds_on), (crop_off, _) = agreement.reshape(WEED + 1, -1)[CROP:, CROP:]
     trusted = crop_on > max(weeds_on, _ON_TO_OFF * crop_off)
     return [replace(scene, labels=own) for scene, own in zip(scenes, corrected if trusted else guesses, strict=True)]
+
+
+def _unlike_crop(scene: Scene, pipeline: Pipeline, plants: Array) -> Array:
+    """Two masks: the leaves that do not look like crop when seen alone, and those joined to some that do."""
+    colours = pipeline.planes(scene.planes, scene.valid)
+    pipeline.gate.level(colours, scene.valid, pipeline.palette.soil)
+    found = find_vegetation(colours, scene.valid, pipeline.gate, pipeline.plants, scene.window.strips(STRIP_PX))
+    likeness = smooth(found.crop, 1, 2)[plants] / (smooth(found.plant, 1, 2)[plants] + 1.0)
+    patch = ndimage.label(plants, np.ones((3, 3)))[0][plants]
+    has_crop = np.bincount(patch, likeness > _LIKE_CROP) > _SOME * np.bincount(patch)
+    masks = np.zeros((2, *plants.shape), bool)
+    masks[:, plants] = likeness < _UNLIKE_CROP, has_crop[patch]
+    return masks
 
 
 def _corrected(guesses: Array, best: Array, seeds: Array, likeliest_weed: Array, kind: Array) -> Array:

@@ -44,10 +44,10 @@ def burn(shapes: Array, values: Any, window: Window) -> Array:
 
 def interpret(
     colours: Array, window: Window, shapes: Array, labels: Array, classes: Sequence[ClassInfo], pixel_m: float
-) -> Array:
-    """A plane of labels for a window, from shapes in pixel coordinates. Label 1 is the ground."""
+) -> tuple[Array, Array]:
+    """A window's labels from shapes in pixel coordinates, where 1 is the ground. Also which were only inferred."""
     green = smooth(colours[GREEN], *_BLUR)
-    out, beside = np.zeros(window.shape, np.uint8), np.zeros(window.shape, bool)
+    out, (beside, inferred) = np.zeros(window.shape, np.uint8), np.zeros((2, *window.shape), bool)
     for index in np.argsort(-shapely.area(shapes), kind="stable"):
         shape, label = shapes[index], labels[index]
         is_area = shapely.get_dimensions(shape) == 2
@@ -62,6 +62,8 @@ def interpret(
         if classes[label - 1].role in ("crop", "weed"):
             meant, bare = _plant(green[part], inside, is_area, pixel_m)
             beside[part] |= bare
+            is_exact = np.array_equal(meant, inside)
+            inferred[part][meant] = ~(inside & (is_exact or not is_area))[meant]
         else:
             meant = inside if is_area else _grown(inside, _SPOT_PX - _AIM_PX)
             leaves = green[part] > _CLEARLY_GREEN
@@ -73,7 +75,7 @@ def interpret(
     contrast = green.clip(SOIL_GREEN) - np.uint8(SOIL_GREEN)
     seedlings = (contrast > _SEEDLING) & (contrast > _LEAF * grow(contrast, 1, 2))
     out[beside & (out == 0) & ~seedlings] = 1
-    return out
+    return out, inferred
 
 
 def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[Array, Array]:
@@ -96,11 +98,19 @@ def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[
         meant[np.argmax(within)] = True
         plant = meant[patch] & inside
     else:
-        plant = (within > 0)[patch]
+        plant = _body((within > 0)[patch], inside)
         # Where plants run into each other, a click speaks only for what is close to it.
         if (plant & ~_grown(inside, min(_WHOLE_M / pixel_m, REACH_PX - _RING_PX - _AIM_PX))).any():
             plant &= _grown(inside, min(_CLOSE_M / pixel_m, REACH_PX / 2))
     return plant, (inside | _grown(plant, _RING_PX)) & ~leaves
+
+
+def _body(leaves: Array, aim: Array) -> Array:
+    """The leaves aimed at, without any that hang on by a neck under half as thick: those may be another plant's."""
+    thickness, near = ndimage.distance_transform_edt(leaves), _grown(aim, _AIM_PX + 1)
+    bodies = ndimage.label(thickness > thickness[near].max() / 2, _EIGHT)[0]
+    nearest = ndimage.distance_transform_edt(bodies == 0, return_distances=False, return_indices=True)
+    return np.asarray(leaves & np.isin(bodies[tuple(nearest)], bodies[near & (bodies > 0)]))
 
 
 def _grown(mask: Array, radius: float) -> Array:

@@ -25,6 +25,8 @@ class Scene:
     zoom: float = 1.0
     is_weedier: bool = False
     """Pasted weeds teach what weeds look like, but say nothing of how common they are."""
+    inferred: Array | bool = False
+    """Where a label was worked out from a click or a loose outline, and may have spread to a touching plant."""
 
     @property
     def window(self) -> Window:

@@ -37,12 +37,14 @@ _Batch = tuple[Array, Array, bool]
 """Some pixels' (features, n) table, their labels, and whether they count in calibration."""
 
 
-def fit_pipeline(scenes: Sequence[Scene], classes: Sequence[ClassInfo], effort: float = 1) -> Pipeline:
-    """From labelled scenes of bands. `effort` scales the number of steps."""
+def fit_pipeline(
+    scenes: Sequence[Scene], classes: Sequence[ClassInfo], effort: float = 1, is_guessed: bool = False
+) -> Pipeline:
+    """From labelled scenes of bands. `effort` scales the number of steps. Guessed labels come from a model or rows."""
     palette = palette_of(scenes, classes)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
     gate = fit_gate(originals, classes)
-    scenes = [*originals, *altered_copies(originals, classes)]
+    scenes = [*originals, *altered_copies(originals, classes, is_guessed)]
     for scene in scenes:
         gate.level(scene.planes, scene.valid, palette.soil)
 

@@ -1,6 +1,7 @@
 """Models with no labels: a vegetation index for fallow, and crop rows as the teacher for the usual classifier."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -86,7 +87,7 @@ def rows_model(mosaic: Mosaic) -> Model:
         raise GeoweedError(
             f"found rows in {mosaic.name}, but no plant between them to learn weeds from: train on a few labels"
         )
-    return fitted(replace(fallow, classes=ROW_CLASSES), scenes, fit_pipeline, check=False)
+    return fitted(replace(fallow, classes=ROW_CLASSES), scenes, partial(fit_pipeline, is_guessed=True), check=False)
 
 
 def _plants(fallow: Model, bands: Array, valid: Array) -> tuple[Array, Array]:

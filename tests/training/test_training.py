@@ -12,8 +12,11 @@ from scipy import ndimage
 
 import geoweed
 from geoweed import GeoweedError, GeoweedWarning
+from geoweed.classes import ROW_CLASSES
+from geoweed.imagery.grid import Window
 from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
 from geoweed.training.labels import read_labels
+from geoweed.training.outlines import interpret
 from geoweed.training.row_seeds import CROP, WEED, row_seeds
 from tests.helpers import UTM, read, write, write_shapes
 
@@ -50,6 +53,20 @@ def test_loose_labels_in_any_crs(sim, clicks, tmp_path, kind):
     model = geoweed.train(sim / "train.tif", labels, check=False)
     assert [entry.name for entry in model.classes] == list(CLASS_NAMES)
     assert miou(sim, model, tmp_path) > 68
+
+
+def test_a_click_stops_at_a_neck_and_a_careful_outline_is_not_inferred():
+    y, x = np.indices((200, 200))
+    big, small = np.hypot(y - 100, x - 80) < 20, np.hypot(y - 100, x - 116) < 12
+    green = np.where(big | small | ((abs(y - 100) < 3) & (abs(x - 100) < 9)), 160, 64).astype(np.uint8)
+
+    def read_as(shape):
+        return interpret(green[None], Window(0, 0, 200, 200), np.array([shape]), [2], ROW_CLASSES, 0.0025)
+
+    labels, inferred = read_as(shapely.Point(80, 100))
+    assert (labels[big] == 2).all() and not labels[small].any() and inferred[100, 90] and not inferred[100, 80]
+    labels, inferred = read_as(shapely.Point(80.5, 100.5).buffer(19.5))
+    assert (labels[big] == 2).mean() > 0.9 and not inferred.any()
 
 
 @pytest.mark.parametrize("form", ["linear", "rbf", "soft"])
@@ -182,7 +199,6 @@ def test_rows_teach_a_model_and_are_written_as_lines(sim, tmp_path):
 
 def test_rows_are_followed_round_a_curve():
     from geoweed.features.rows import find_rows
-    from geoweed.imagery.grid import Window
 
     radius, whole = np.hypot(*(np.indices((384, 384)) + 300.5)), Window(0, 0, 384, 384)
     cover = (np.abs(radius % 20 - 10) < 2) & (np.random.default_rng(0).random(radius.shape) < 0.5)
