@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -159,11 +159,23 @@ def copy(source: Location, target: Location) -> None:
                     shutil.copyfile(source, draft)
 
 
+def write_all(data_of: Mapping[str, bytes]) -> None:
+    _overlapped(write, list(data_of.items()))
+
+
 def copy_all(source_of: Mapping[Any, Any]) -> None:
-    """Copy many files, by target. Requests to a store overlap."""
-    remote = any(is_url(source) or is_url(target) for target, source in source_of.items())
-    with ThreadPoolExecutor(16 if remote else 1) as pool:
-        list(pool.map(copy, source_of.values(), source_of))
+    """Copy many files, by target."""
+    _overlapped(copy, [(source, target) for target, source in source_of.items()])
+
+
+def _overlapped(action: Callable[..., None], calls: list[tuple[Any, Any]]) -> None:
+    """A request to a store is mostly waiting, so many go at once."""
+    if any(isinstance(part, str) and is_url(part) for call in calls for part in call):
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(action, *zip(*calls, strict=True)))
+    else:
+        for call in calls:
+            action(*call)
 
 
 @contextmanager

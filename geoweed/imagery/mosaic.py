@@ -16,6 +16,7 @@ from geoweed.imagery import border
 from geoweed.imagery.bands import ALPHA, SPECTRAL, ambiguous, choose_names, parse_names
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.origins import origin_of
+from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.sources import Source, open_source
 from geoweed.jit import Array
 
@@ -107,18 +108,19 @@ class Mosaic:
         """All that a worker needs to read this window."""
         return replace(self, source=self.source.narrowed(window.grown(border.REACH_PX).overlap(self.grid.window)))
 
-    def samples(self, bands: Sequence[str]) -> Iterator[tuple[Array, Array]]:
+    def samples(self, bands: Sequence[str]) -> list[tuple[Array, Array]]:
         """Small windows of imaged ground, spread evenly. They depend on the mosaic alone, never on a tiling."""
-        found = 0
-        for window in filter(self.may_cover, _sample_windows(self._extent)):
-            values, valid = self.read(window, bands)
-            if valid.any():
-                if found < 2:
-                    self._check_alpha(window)
-                yield values, valid
-                found += 1
-                if found == _SAMPLES:
-                    return
+        found: list[tuple[Array, Array]] = []
+        with kept_open():
+            for window in filter(self.may_cover, _sample_windows(self._extent)):
+                values, valid = self.read(window, bands)
+                if valid.any():
+                    if len(found) < 2:
+                        self._check_alpha(window)
+                    found.append((values, valid))
+                    if len(found) == _SAMPLES:
+                        break
+        return found
 
     @property
     def _extent(self) -> Window:

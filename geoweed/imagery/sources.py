@@ -11,6 +11,7 @@ from rasterio.enums import MaskFlags
 
 from geoweed import storage
 from geoweed.errors import GeoweedError
+from geoweed.imagery import unpacked
 from geoweed.imagery.bands import name_in_file_name
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.rasters import open_raster
@@ -29,6 +30,7 @@ class Header:
     nodata: float | None
     block: tuple[int, int]
     """The rows and columns that are decoded together."""
+    driver: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Source(ABC):
 class _Part:
     location: str
     window: Window
+    packed_version: str | None
+    """Set for a file that is unpacked before it is read."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,16 @@ class Files(Source):
         first = headers[0]
         windows = [_place(header, first) for header in headers]
         whole = Window(*np.min(windows, 0)[:2].tolist(), *np.max(windows, 0)[2:].tolist())
-        parts = [_Part(location, window.within(whole)) for location, window in zip(locations, windows, strict=True)]
+        # A folder of many pictures has small ones, and they would push each other out.
+        is_packed = (
+            first.driver in unpacked.DRIVERS
+            and len(locations) <= unpacked.MOST_FILES
+            and first.grid.height * first.grid.width > unpacked.FROM_PX
+        )
+        parts = [
+            _Part(location, window.within(whole), storage.version_of(location) if is_packed else None)
+            for location, window in zip(locations, windows, strict=True)
+        ]
         header = replace(first, name=storage.redact(addresses[0]), grid=first.grid.cut(whole))
         if len(first.tags) > 2 or len(parts) == 1:
             return cls(header, (tuple(parts),), tuple(addresses))
@@ -137,7 +150,7 @@ def _header(location: str) -> Header:
         tags = tuple(tag.name for tag in dataset.colorinterp)
         return Header(
             storage.redact(location), Grid.of(dataset), dataset.dtypes[0], dataset.descriptions, tags,
-            dataset.nodata, dataset.block_shapes[0],
+            dataset.nodata, dataset.block_shapes[0], dataset.driver,
         )  # fmt: skip
 
 
@@ -161,7 +174,8 @@ def _place(header: Header, first: Header) -> Window:
 
 def _read(part: _Part, window: Window, bands: Sequence[int], alone: bool = True) -> tuple[Array, Array | None]:
     spans = window.within(part.window).spans
-    with open_raster(part.location) as dataset:
+    plain = unpacked.unpacked(part.location, part.packed_version) if part.packed_version else None
+    with open_raster(plain.path if plain else part.location) as dataset:
         values = dataset.read([band + 1 for band in bands], window=spans)
         flags = dataset.mask_flag_enums[0]
         # `Mosaic` applies alpha and nodata to the values that are in hand. GDAL would decode them a second time.

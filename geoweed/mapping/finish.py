@@ -14,6 +14,7 @@ import shapely
 from geoweed import storage, vectors
 from geoweed.classes import ROLES, ClassInfo, with_role
 from geoweed.imagery.grid import Window
+from geoweed.imagery.rasters import kept_open
 from geoweed.jit import Array
 from geoweed.mapping.job import Job
 from geoweed.mapping.tile import CHUNK_PX
@@ -201,7 +202,8 @@ def _write_pictures(gathered: Gathered, shown: Array, species_m2: dict[str, floa
         (f"{entry.name}: {species_m2[entry.name]:,.2f} sq m", entry.colour) for entry in with_role(job.classes, "weed")
     ]
     boxes = shown[:, [plants.TOP, plants.LEFT, plants.BOTTOM, plants.RIGHT]].tolist()
-    thumbnails = [pictures.thumbnail(job.view, Window(*box)) for box in boxes] or [np.zeros((1, 1, 3), np.uint8)]
+    with kept_open():
+        thumbnails = [pictures.thumbnail(job.view, Window(*box)) for box in boxes] or [np.zeros((1, 1, 3), np.uint8)]
     images: dict[str, Any] = {
         "preview.png": pictures.preview(gathered.picture, gathered.overlay, job.grid, legend),
         "pictures/field.jpg": pictures.on_white(gathered.picture),

@@ -13,6 +13,7 @@ import numpy as np
 from geoweed import storage
 from geoweed.classes import ClassInfo
 from geoweed.imagery.grid import Grid, Window
+from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.view import View
 from geoweed.jit import Array
 from geoweed.mapping.tile import CHUNK_PX, descending, haloed, map_tile
@@ -107,9 +108,13 @@ class Job:
     def write_tile(self, tile: Window, found: Prediction, picture: Array, doubtful: Array | None = None) -> None:
         """`doubtful` gives the cells' counts of doubtful pixels, where the prediction no longer has them."""
         chunks = [chunk for chunk in tile.tiles(CHUNK_PX) if found.classes[chunk.within(tile).slices].max()]
-        for chunk in chunks:
-            for variable, plane in zip(self.variables, found.planes, strict=False):
-                storage.write(self.chunk_location(variable, chunk), variable.encode(plane[chunk.within(tile).slices]))
+        storage.write_all(
+            {
+                self.chunk_location(variable, chunk): variable.encode(plane[chunk.within(tile).slices])
+                for chunk in chunks
+                for variable, plane in zip(self.variables, found.planes, strict=False)
+            }
+        )
         step, codes = pictures.overview_step(self.grid), len(self.classes)
         counts = cells.count_cells(found.classes, tile, self.cell_px, codes)
         if doubtful is not None:
@@ -155,9 +160,10 @@ def in_columns(tiles: Sequence[Window], workers: int) -> list[list[Window]]:
 def run_column(job: Job, tiles: Sequence[Window]) -> None:
     """The task. It reads its own window and writes its own chunks, so no pixel passes through the client."""
     job = replace(job, view=descending(job.view, job.model, tiles))
-    for tile in tiles:
-        if not job.is_done(tile):
-            run_tile(job, tile)
+    with kept_open():
+        for tile in tiles:
+            if not job.is_done(tile):
+                run_tile(job, tile)
 
 
 def run_tile(job: Job, tile: Window) -> None:

@@ -50,6 +50,29 @@ def test_a_white_stone_is_ground(tmp_path):
     assert whole(write(tmp_path / "a.tif", values, **PLACE))[1].all()
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_large_picture_is_decoded_once_and_again_when_it_changes(tmp_path, name):
+    for seed in (0, 1):
+        pixels = np.random.default_rng(seed).integers(40, 220, (1100, 1000, 4), np.uint8)
+        pixels[..., 3] = 255 * (np.arange(1000) > 99 * (seed + 1))
+        Image.fromarray(pixels if name == "a.png" else pixels[..., :3]).save(path := tmp_path / name, subsampling=0)
+        mosaic, expected, content = Mosaic.open(path, pixel_size_m=0.01), np.array(Image.open(path)), path.read_bytes()
+        mosaic.read(Window(0, 0, 9, 9), ["red"])
+        path.write_bytes(content[: len(content) // 2])
+        found, valid = mosaic.read(mosaic.grid.window, ("red", "green", "blue"))
+        assert np.abs(found.transpose(1, 2, 0) - expected[..., :3].astype(int)).mean() < 2
+        assert (valid == (pixels[..., 3] > 0)).all() if name == "a.png" else valid.all()
+    with pytest.raises(GeoweedError, match="truncated"):
+        whole(path, pixel_size_m=0.01)
+
+
+def test_a_task_opens_its_mosaic_once(sim, monkeypatch):
+    mosaic, opened, real = Mosaic.open(sim / "field.tif"), [], rasterio.open
+    monkeypatch.setattr(rasterio, "open", lambda *given, **more: opened.append(real(*given, **more)) or opened[-1])
+    assert len(mosaic.samples(mosaic.bands)) == 32
+    assert [dataset.closed for dataset in opened] == [True]
+
+
 def test_folders_of_tiles_and_of_bands(tmp_path):
     for name in ("tiles", "bands"):
         (tmp_path / name).mkdir()
