@@ -123,7 +123,7 @@ def _prescribe(products: Any = (), steps: str | None = None, **given: Any) -> No
     outcome = written.outcome
     print(
         f"{written.totals}: {outcome.sprayed_share:.1%} of the field, covering about {outcome.weeds_covered:.1%} "
-        "of the visible weeds."
+        "of the weeds found."
     )
     _print_exports(written.exports)
     print(f"Wrote {redact(written.location)} and {redact(written.report)}")

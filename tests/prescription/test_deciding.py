@@ -233,7 +233,7 @@ def test_the_report_works_offline_and_keeps_names_as_text(field, tmp_path):
         text = page.inner_text("body")
         assert (
             f"{written.totals.products[0]['mix']:.4g} L" in text
-            and "estimate among visible weeds" in text
+            and "Weeds that it missed are not in this figure" in text
             and "under canopy" in text
         )
         whole = page.get_attribute("#map", "viewBox").split()
