@@ -10,6 +10,7 @@ from benchmarks.bench import Bench
 
 SECTIONS = {
     "peers": speed.beside_peers,
+    "errors": accuracy.errors_by_cause,
     "gigapixel": speed.gigapixel,
     "stages": speed.stage_times,
     "ablation": accuracy.ablation,

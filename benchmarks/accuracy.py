@@ -27,6 +27,21 @@ def _read(path):
         return dataset.read().squeeze(), dataset.transform, dataset.crs
 
 
+def errors_by_cause(bench):
+    """Wrong pixels of weeds, as percentages of the true weeds' area. An edge is within 2 px of an agreed plant."""
+    yield "field", "tool", "weeds' edges", "lost weeds", "soil as weed", "weed as crop", "crop as weed"
+    soil, crop, weed = 1, 2, 3
+    for field in bench.fields:
+        truth = _read(field / "test_truth.tif")[0].clip(0, weed)
+        for tool in ("geoweed", "unet") if bench.options.peers else ("geoweed",):
+            found = _read(bench.classes(tool, field))[0].clip(soil, weed)
+            edge = ndimage.maximum_filter((truth > soil) & (found > soil), 5)
+            lost, false = (truth == weed) & (found == soil), (truth == soil) & (found == weed)
+            confused = (truth == weed) & (found == crop), (truth == crop) & (found == weed)
+            causes = (lost | false) & edge, lost & ~edge, false & ~edge, *confused
+            yield field.name, tool, *(round(100 * cause.sum() / np.sum(truth == weed)) for cause in causes)
+
+
 def ablation(bench):
     """Each stage is switched off for training and mapping alike."""
 

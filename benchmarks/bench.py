@@ -82,19 +82,28 @@ class Bench:
         result = geoweed.map_to_folder(image or field / "test.tif", model, self.fresh("result"), **options)
         return geoweed.evaluate(result, truth or field / "test_truth.tif", class_names(field))
 
-    def peer(self, name, field, *more):
+    def peer(self, name, field):
         """Returns its own timing of the mapping, and the run as a whole."""
         run = timed(
             sys.executable,
             self.options.peers,
             name,
             field,
-            self.fresh("peer"),
+            self.fresh(f"{name}-{field.name}"),
             "--steps",
             self.options.unet_steps,
-            *more,
         )
         return json.loads(run.printed.splitlines()[-1]), run
+
+    def classes(self, tool, field):
+        """The path of a tool's map of a field's test image. A peer's is kept from its last run."""
+        if tool == "geoweed":
+            return geoweed.map_to_folder(field / "test.tif", self.model(field), self.fresh("result")).file(
+                "classes.tif"
+            )
+        if not (path := self.work / f"{tool}-{field.name}/classes.tif").exists():
+            self.peer(tool, field)
+        return path
 
     def mosaic(self, name, side, change=lambda pixels: pixels, **profile):
         """The first field's test image, reflected out to a square. By default tiled RGBA with deflate."""

@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 from scipy import ndimage
 
 import geoweed
@@ -46,7 +47,7 @@ def beside_peers(bench):
         max(training.peak_gib for training in trainings),
     )
     for name in bench.options.only_peers.split(",") if bench.options.peers else ():
-        runs = [(*bench.peer(name, field), _peer_scores(bench, field)) for field in fields]
+        runs = [(*bench.peer(name, field), _peer_scores(bench, name, field)) for field in fields]
         yield name, *(scores for *_, scores in runs), f"{runs[0][0]['mpx_per_s']:.2f}", runs[0][1].peak_gib
 
 
@@ -54,9 +55,9 @@ def _pair(scores):
     return f"{scores['miou']} / {scores['role_iou']['weed']}"
 
 
-def _peer_scores(bench, field):
+def _peer_scores(bench, name, field):
     classes = sorted(geoweed.load_model(bench.model(field)).classes, key=lambda entry: entry.code)
-    with rasterio.open(field / "test_truth.tif") as truth, rasterio.open(bench.work / "peer/classes.tif") as found:
+    with rasterio.open(field / "test_truth.tif") as truth, rasterio.open(bench.classes(name, field)) as found:
         matrix = accuracy.confusion(
             truth.read(1), found.read(1).clip(1, len(classes)).astype(np.uint8), len(classes) + 1
         )
@@ -146,6 +147,11 @@ def _through_s3(bench, image, model):
         return command("map", "s3://my-bucket/field.tif", "--model", model, "-o", "s3://my-bucket/result")
 
 
+def _as_png(bench, image):
+    rasterio.shutil.copy(image, path := bench.fresh("plain.png"), driver="PNG", zlevel=1, worldfile="yes")
+    return path
+
+
 def width(bench):
     side, field = 8192, bench.fields[0]
     model, tiled, small = bench.model(field), bench.mosaic("tiled", side), field / "test.tif"
@@ -181,6 +187,7 @@ def width(bench):
             bench,
             bench.mosaic("jpeg", side, lambda pixels: pixels[:3], tiled=True, compress="jpeg", photometric="ycbcr"),
         ),
+        "map, 67 Mpx, PNG with a world file": lambda: _map(bench, _as_png(bench, tiled)),
         "map, 67 Mpx, five float bands": lambda: _map(
             bench,
             bench.mosaic("floats", side, five_floats, tiled=True),
