@@ -119,6 +119,8 @@ def _request(
 ) -> Request:  # fmt: skip
     if (model is not None) + fallow + rows != 1:
         raise GeoweedError("choose one way to tell weeds: --model FILE, --rows or --fallow")
+    if field and boundary is None:
+        raise GeoweedError(f"--field {field} chooses among the fields of a file: name that too, with --boundary")
     if isinstance(image, str | os.PathLike | list | tuple):
         image = [storage.absolute(part) for part in (image if isinstance(image, list | tuple) else [image])]
     method = load_model(model) if model is not None else FALLOW if fallow else ROWS

@@ -6,6 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -38,6 +39,13 @@ class Stored:
             for name, data in _members(self).items():
                 archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
         storage.write(location, buffer.getvalue())
+
+
+def hash_of(location: storage.Location) -> str | None:
+    """That of the model in a file, if it holds one."""
+    with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(io.BytesIO(storage.read(location))) as archive:
+        return _digest(map(archive.read, archive.namelist()))
+    return None
 
 
 def _digest(members: Iterable[bytes]) -> str:

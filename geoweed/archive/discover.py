@@ -11,7 +11,7 @@ from fsspec.utils import glob_translate
 from geoweed import storage
 from geoweed.archive.values import Value
 from geoweed.errors import GeoweedError, warn
-from geoweed.imagery.bands import name_in_file_name
+from geoweed.imagery.bands import SPECTRAL, name_in_file_name, split_file_name
 from geoweed.products.publish import SUMMARY
 from geoweed.tables import read_table
 
@@ -75,12 +75,16 @@ class Discovery:
         self.flights.append(Found(tuple(images), relative, own))
 
     def _search(self, root: str, names: list[str]) -> None:
+        if f"{root}/".startswith(f"{self.out}/"):
+            return self.skipped.append((root, "it lies inside `out`"))
         present = set(names)
         results = tuple(
             name.removesuffix(SUMMARY)
             for name in names
             if name.endswith(f"/{SUMMARY}") and name.replace(SUMMARY, "classes.tif") in present
         )
+        # Beside plot_c, plot_b is a plot and not a blue band.
+        lettered = {match[1] for name in names if (match := re.fullmatch(r"(.*?)[\W_]+[c-f]\.\w+", name, re.I))}
         band_files: dict[str, list[str]] = {}
         for name in names:
             location, lower = f"{root}/{name}", name.lower()
@@ -93,10 +97,7 @@ class Discovery:
                 self.skipped.append((location, "not a mosaic"))
             elif _ELEVATION.search(storage.name_of(lower)) and "ortho" not in storage.name_of(lower):
                 self.skipped.append((location, "an elevation raster"))
-            elif (
-                name_in_file_name(storage.name_of(name))
-                and (stem := re.sub(r"[\W_]*(red[\W_]*edge|nir|red|green|blue)\.\w+$", "", name, flags=re.I)) != name
-            ):
+            elif (stem := _band_stem(name)) is not None and stem not in lettered:
                 band_files.setdefault(stem, []).append(name)
             else:
                 self.flights.append(Found((location,), name, was_searched=True))
@@ -146,6 +147,12 @@ class Discovery:
         }
         values = {key: Value(text, storage.redact(href), "", key) for key, text in own.items() if text}
         self.flights.append(Found(tuple(_resolved(asset["href"], href) for asset in best), item["id"], values))
+
+
+def _band_stem(path: str) -> str | None:
+    """What the band files of one flight have in common."""
+    start, band = split_file_name(storage.name_of(path))
+    return (path.removesuffix(storage.name_of(path)) + start).rstrip("/") if band in SPECTRAL else None
 
 
 def _stac_items(location: str, seen: set[str]) -> Iterator[tuple[dict[str, Any], str]]:

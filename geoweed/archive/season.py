@@ -132,9 +132,9 @@ def _complete(flight: Flight, mapped: Mapped) -> FlightStatus:
     report = f"{PRESCRIPTION_FOLDER}/{REPORT_NAME}" if flight.order else REPORT_NAME
     catalog.write_item(result, flight, None)
     is_due = _is_due(flight, summary["fingerprint"])
+    if not was_finished and storage.exists(result.file(PRESCRIPTION_FOLDER)):
+        withdraw(result.file(PRESCRIPTION_FOLDER))
     if is_due and flight.order:
-        if not was_finished:
-            withdraw(result.file(PRESCRIPTION_FOLDER))
         # Only geoweed's own unedited files give way, and they follow from the workflow alone.
         notes += fulfil(flight.order, result, result.file(PRESCRIPTION_FOLDER), overwrite=True).notes
     elif is_due:

@@ -55,6 +55,7 @@ def open_season(location: storage.Location, field: str | None = None, cell_m: fl
             [properties["datetime"].removesuffix("Z")[:19] for _, properties in flights], "datetime64[ns]"
         ),
         "flight": ("time", [properties["id"] for _, properties in flights]),
+        "date_is_known": ("time", [properties.get("geoweed:date_is_known", True) for _, properties in flights]),
     }
     return xr.Dataset(layers, stores.coordinates(grid) | when)
 

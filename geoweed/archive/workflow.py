@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -221,7 +222,7 @@ class _Builder:
             folder,
             storage.redact(found.images[0]),
             field,
-            values.get("date") or _date_in(found.relative),
+            values.get("date") or _date_in(found.relative) or _date_in(_folders_above(found, self._root.folder)),
             request,
             order,
             found.was_searched,
@@ -233,8 +234,12 @@ class _Builder:
             isinstance(sections[-1].content, str) and sections[-1].content.lower() in ("false", "no", "off")
         ):
             return None
-        given = {key: value for section in sections for key, value in section.mapping(_PRESCRIPTION).items()}
+        parts = [section.mapping(_PRESCRIPTION) for section in sections]
+        given = {key: value for part in parts for key, value in part.items()}
         options = {_KEYWORD.get(key, key): _PRESCRIPTION[key](value) for key, value in given.items()}
+        options["exclude"] = list(
+            dict.fromkeys(item.path() for part in parts if "exclude" in part for item in part["exclude"].items())
+        )
         options["products"] = [_product(item, given) for item in options.get("products", [])]
         with _blamed(sections[-1], given):
             if (same := repr((options, field))) not in self._orders:
@@ -246,6 +251,12 @@ class _Builder:
                     order.products, [entry.name for entry in request.model.classes if entry.role == "weed"]
                 )
         return order
+
+
+def _folders_above(found: Found, folder: str) -> str:
+    """The nearest first, and not those that the workflow itself lies in."""
+    parts, own = storage.redact(found.images[0]).split("/"), storage.redact(folder).split("/")
+    return "/".join(parts[len(os.path.commonprefix([parts, own])) :][::-1])
 
 
 def _date_in(path: str) -> str | None:

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -36,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Imports make many objects and little garbage. Searching them, then and at exit, is a tenth of a small run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Job schedulers stop a run with this. It must clear its temporary files away, as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with warnings.catch_warnings():
         warnings.simplefilter("always", GeoweedWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)

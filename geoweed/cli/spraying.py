@@ -46,7 +46,7 @@ def add_commands(commands: Any) -> None:
         metavar="METRES|rtk",
         help="how far off the mosaic may be (rtk is 0.2)",
     )
-    _metres(machine, "buffer", "round each weed, on top of the position error")
+    _metres(machine, "buffer", "round each weed, on top of --position-error, or in its place if given alone")
     _metres(machine, "cell", "the width of a nozzle or section (default: 0.25)")
     _metres(machine, "min-length", "the shortest spot (default: 0.5)")
     machine.add_argument(

@@ -23,11 +23,17 @@ def known_name(text: str | None) -> str | None:
     return _ALIASES.get(re.sub(r"band|\d+\s*(nm)?|[^a-z]", "", (text or "").lower()))
 
 
+def split_file_name(file_name: str) -> tuple[str, str | None]:
+    """A name such as `field_reflectance_red edge.tif` as its start, and the band that it ends with."""
+    stem = file_name.rpartition(".")[0]
+    for word in list(re.finditer(r"[a-z]+", stem, re.I))[-2:]:
+        if band := known_name(re.sub(r"[\W\d_]", "", stem[word.start() :])):
+            return re.sub(r"[\W_]+$", "", stem[: word.start()]) + re.sub(r".*[a-zA-Z]", "", stem), band
+    return stem, None
+
+
 def name_in_file_name(file_name: str) -> str | None:
-    """The band that a name such as `field_reflectance_red edge.tif` ends with."""
-    words = re.findall(r"[a-z]+", file_name.lower().rpartition(".")[0])
-    endings = (known_name("".join(words[-count:])) for count in (2, 1))
-    return next((name for name in endings if name), None)
+    return split_file_name(file_name)[1]
 
 
 def parse_names(given: str | Sequence[str]) -> tuple[str, ...]:

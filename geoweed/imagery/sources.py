@@ -202,11 +202,7 @@ class InMemory(Source):
             raise GeoweedError(f"the array needs dimensions y and x, and has {array.dims}") from None
         if array.ndim != 3:
             raise GeoweedError(f"the array needs three dimensions (band, y, x), and has {array.dims}")
-        transform = array.rio.transform(recalc=x in array.coords and min(array.rio.shape) > 1)
-        stored = array.rio.transform()
-        # Coordinates give back the stored transform only to rounding, unless the array has been thinned.
-        transform = stored if np.allclose(transform[:6], stored[:6], rtol=1e-6, atol=0) else transform
-        crs, nodata = array.rio.crs, array.rio.nodata
+        crs, nodata, transform = array.rio.crs, array.rio.nodata, _transform_of(array, y, x)
         array = array.transpose(..., y, x)
         labels, long_name = array[array.dims[0]].values, array.attrs.get("long_name")
         if (
@@ -231,6 +227,23 @@ class InMemory(Source):
 
     def narrowed(self, window: Window) -> "InMemory":
         return replace(self, values=self.values[(..., *window.within(self.held).slices)], held=window)
+
+
+def _transform_of(array: Any, y: str, x: str) -> Affine:
+    """By its coordinates, since cutting or thinning an array leaves the stored transform as it was."""
+    stored, (height, width) = array.rio.transform(), array.rio.shape
+    if min(height, width) < 2:
+        return stored
+    if stored.b == stored.d == 0 or not {"xc", "yc"} <= set(array.coords):
+        found = array.rio.transform(recalc=x in array.coords)
+    else:
+        corners = [array[name].isel({y: [0, -1], x: [0, -1]}).transpose(y, x).values for name in ("xc", "yc")]
+        steps = [
+            ((at[0, 1] - at[0, 0]) / (width - 1), (at[1, 0] - at[0, 0]) / (height - 1), at[0, 0]) for at in corners
+        ]
+        found = Affine(*steps[0], *steps[1]) @ Affine.translation(-0.5, -0.5)
+    # Coordinates give back an unchanged transform only to rounding.
+    return stored if (~stored @ found).almost_equals(Affine.identity(), 1e-3) else found
 
 
 def open_source(image: Any) -> Source:

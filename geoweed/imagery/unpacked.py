@@ -3,7 +3,6 @@
 import tempfile
 import threading
 import weakref
-from functools import lru_cache
 from pathlib import Path
 
 import rasterio.shutil
@@ -14,7 +13,9 @@ from geoweed import storage
 from geoweed.imagery.rasters import open_raster
 
 DRIVERS, FROM_PX, MOST_FILES = ("PNG", "JPEG"), 1 << 20, 8
+_MOST_BYTES = 4 << 30
 _lock = threading.Lock()
+_kept: dict[tuple[str, str], "Unpacked"] = {}
 
 
 class Unpacked:
@@ -29,13 +30,13 @@ class Unpacked:
                 rasterio.shutil.copy(dataset, self.path, driver="GTiff", bigtiff="if_safer")
             except CPLE_BaseError as error:
                 raise RasterioError(f"{error}; or {tempfile.gettempdir()} has no room to unpack it") from None
+        self.size = self.path.stat().st_size
 
 
 def unpacked(location: str, version: str) -> Unpacked:
+    """The latest are kept for the next call, within limits. Two flights may be under way at once."""
     with _lock:
-        return _unpacked(location, version)
-
-
-@lru_cache(MOST_FILES)
-def _unpacked(location: str, version: str) -> Unpacked:
-    return Unpacked(location)
+        _kept[location, version] = found = _kept.pop((location, version), None) or Unpacked(location)
+        while len(_kept) > MOST_FILES or (len(_kept) > 2 and sum(one.size for one in _kept.values()) > _MOST_BYTES):
+            del _kept[next(iter(_kept))]
+        return found

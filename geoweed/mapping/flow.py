@@ -184,7 +184,7 @@ def _build(run: _Run, job: Job, segments: Array | None) -> tuple[dict[str, str],
             from geoweed.mapping.row_lines import write_rows
 
             write_rows(job, segments, out / "rows.gpkg")
-            job.model.save(out / "model.gwm")
+            job.model.save(out / publish.MODEL)
         sources = {name: f"{run.work}/result/{name}" for name in storage.files_under(out)}
         storage.copy_all({staged: out / name for name, staged in sources.items()})
     for variable in job.variables:

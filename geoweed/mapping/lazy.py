@@ -32,6 +32,11 @@ def mosaic_array(mosaic: Mosaic) -> xr.DataArray:
     nodata = np.nan if dtype.kind == "f" else 0
     data = _by_tiles(partial(_read, mosaic, nodata), mosaic.grid, _MOSAIC_CHUNK_PX, len(mosaic.bands), dtype)
     coords = stores.coordinates(mosaic.grid) | {"band": list(mosaic.bands)}
+    if mosaic.grid.is_rotated:
+        # As in rioxarray. A cut keeps the whole mosaic's transform, so only these tell where it lies.
+        rows, columns = (da.arange(side, chunks=_MOSAIC_CHUNK_PX) + 0.5 for side in mosaic.grid.window.shape)
+        x, y = mosaic.grid.transform @ (columns[None], rows[:, None])
+        coords |= {"xc": (("y", "x"), x, {}), "yc": (("y", "x"), y, {})}
     array = xr.DataArray(data, coords, ("band", "y", "x"), "mosaic", {"nodata": nodata})
     array.encoding["grid_mapping"] = stores.GRID_MAPPING
     return remember(array, mosaic)

@@ -23,8 +23,6 @@ def check_products(result: Result, products: Sequence[Product]) -> list[list[str
     """Returns the species that each is for."""
     if not any(product.top_rate for product in products):
         raise GeoweedError("there is nothing to spray: give a rate, as in --rate 200")
-    if len({product.name for product in products}) < len(products):
-        raise GeoweedError("two products have the same name: give each its own, as in name=Graminicide")
     if result.summary["plants"] is None and any(product.by == "density" for product in products):
         raise GeoweedError(
             f"pixels of {100 * result.grid.pixel_size_m:.3g} cm are too coarse to count plants, so there is no "
@@ -45,7 +43,7 @@ def make_plan(result: Result, ground: Ground, products: Sequence[Product], setti
         tables.append(rates := np.unique([0, *(rate for _, rate in product.levels)]))
         if len(rates) > 255 or np.prod([len(table) for table in tables]) > MAX_MIXES:
             raise GeoweedError(f"the products and steps make over {MAX_MIXES:,} combinations of rates: use fewer steps")
-        wanted = _rates(ground.weeds, product, own, settings.sensitivity)
+        wanted = _rates(result, ground.weeds, product, own, settings.sensitivity)
         level = burn.paint_boxes(ground.weeds.spots, np.searchsorted(rates, wanted), labels.shape)
         if settings.sprays_unknown or settings.non_selective:
             level[unknown] = len(rates) - 1 if settings.sprays_unknown else 0
@@ -68,9 +66,9 @@ def make_plan(result: Result, ground: Ground, products: Sequence[Product], setti
     return Plan(zones, field, kept, settings, ground.grid, ground.unknown_share, result.summary["fingerprint"])
 
 
-def _rates(weeds: Weeds, product: Product, species: Sequence[str], sensitivity: float) -> Array:
+def _rates(result: Result, weeds: Weeds, product: Product, species: Sequence[str], sensitivity: float) -> Array:
     """The rate that each plant calls for."""
-    targeted = np.logical_or.reduce([np.zeros(len(weeds.species), bool), *(weeds.species == name for name in species)])
+    targeted = np.isin(weeds.species, species) | weeds.holding(species, result)
     amounts, rates = np.array(product.levels, float).T
     pressure = weeds.pressure(targeted, product.by) if product.by else np.zeros(len(targeted))
     return np.asarray(

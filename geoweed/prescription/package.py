@@ -158,6 +158,8 @@ def _mended(plan: Plan, ids: Array, name: str) -> Plan:
     shapes = zones.polygons.copy()
     invalid = ~shapely.is_valid(shapes)
     shapes[invalid] = vectors.repaired(shapes[invalid])
+    was_sprayed = (zones.reasons == "weeds") | ((zones.reasons == "unknown") & plan.settings.sprays_unknown)
+    spared = list(vectors.polygons_of(shapes[was_sprayed & ~zones.rates.any(axis=1)]))
     reasons = np.where(
         zones.reasons == "unknown", "unknown", np.where(zones.rates.any(axis=1), "weeds", "clean")
     ).astype(object)
@@ -172,12 +174,10 @@ def _mended(plan: Plan, ids: Array, name: str) -> Plan:
         covered = shapely.union_all(within.polygons)
         if shapely.area(within.polygons).sum() - covered.area > _OVERLAP_M2:
             _refuse_overlap(shapes[near], ids[near], name)
-        parts += [
-            within.clipped(allowed),
-            Zones.unsprayed(allowed - covered, count, "clean"),
-            Zones.unsprayed(barred, count, "excluded"),
-        ]
-    return replace(plan, zones=Zones.joined(parts), grid=grid)
+        deleted = Zones.unsprayed(allowed - covered, count, "clean")
+        spared += list(deleted.polygons[shapely.area(deleted.polygons) > _OVERLAP_M2])
+        parts += [within.clipped(allowed), deleted, Zones.unsprayed(barred, count, "excluded")]
+    return replace(plan, zones=Zones.joined(parts), grid=grid, spared=spared)
 
 
 def _refuse_overlap(shapes: Any, ids: Array, name: str) -> None:

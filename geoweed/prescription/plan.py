@@ -167,6 +167,8 @@ class Plan:
     unknown_share: float
     fingerprint: str
     """Of the result that it was made from."""
+    spared: Sequence[Any] = ()
+    """Polygons whose spray an analyst has taken away, or deleted. Merging must not give it back."""
 
     def totals(self, zones: Zones | None = None) -> Totals:
         zones = self.zones if zones is None else zones

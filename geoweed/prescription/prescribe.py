@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from geoweed import storage
+from geoweed.classes import tidy
 from geoweed.errors import GeoweedError, warn
 from geoweed.fields import Outline, read_boundary, read_exclusion, read_line
 from geoweed.outputs import delivery
@@ -58,6 +59,8 @@ class Order:
         main = [Product(**product)] if not products or set(product) - {"unit", "low_volume"} else []
         if not main and "unit" in product and {own.units for own in products} != {find_unit(product["unit"])}:
             raise GeoweedError(f"the unit {product['unit']} has no rate of its own: give each product its unit")
+        if len({own.name for own in (*main, *products)}) < len(main) + len(products):
+            raise GeoweedError("two products have the same name: give each its own `name`")
         return cls(
             (*main, *products),
             SpraySettings(**spray),
@@ -103,7 +106,10 @@ def prescribe(
             the fields of `SpraySettings`; the files `boundary`, `exclude` and `ab_line`, with `field` to choose
             among several; and `format`, with the options of `geoweed.export`.
     """
-    written = fulfil(Order.of(**options), open_result(result), out, overwrite)
+    order, result, field = Order.of(**options), open_result(result), options.get("field")
+    if field and not (order.boundary or order.line or (result.boundary and tidy(result.boundary.name) == tidy(field))):
+        raise GeoweedError(f"--field {field} chooses among the fields of a file: name that too, with --boundary")
+    written = fulfil(order, result, out, overwrite)
     for note in written.notes:
         warn(note)
     return written

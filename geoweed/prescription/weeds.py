@@ -1,5 +1,6 @@
 """A result's weeds on a machine's grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
 from geoweed.prescription.settings import SpraySettings
 from geoweed.products.cells import WEEDY_M2
-from geoweed.products.plants import BOX_COLUMNS
+from geoweed.products.plants import BOX_COLUMNS, speck_px
 from geoweed.products.result import Result
 
 _UNSEEN_M = 0.02
@@ -36,6 +37,8 @@ class Weeds:
     area_m2: Array
     is_sure: Array
     is_patch: Array
+    box_px: Array
+    """(n, 4) top, left, bottom and right in the mosaic's pixels."""
 
     @classmethod
     def of(cls, result: Result, grid: Grid, settings: SpraySettings, inside: Array, judged: Array) -> "Weeds":
@@ -67,6 +70,7 @@ class Weeds:
             table["area_m2"],
             ~table["doubtful"].astype(bool),
             table["patch"].astype(bool),
+            np.column_stack([top, left, bottom, right]),
         )
         return cls(grid, judged, (cell[0][kept], cell[1][kept]), *(column[kept] for column in values))
 
@@ -74,6 +78,18 @@ class Weeds:
     def expected(self) -> Array:
         """How much each counts as a weed. A speck counts for less than a plant, and a doubtful one for little."""
         return np.asarray(self.probability * np.minimum(self.area_m2 / WEEDY_M2, 1) ** np.where(self.is_sure, 1, 3))
+
+    def holding(self, species: Sequence[str], result: Result) -> Array:
+        """The sure plants of other species that may hold some of these: weeds that touch are mapped as one plant."""
+        others = self.is_sure & ~np.isin(self.species, species)
+        if others.any():
+            # Halved, as a cell's edge may cut the part in two.
+            present = result.cells_with(species, speck_px(result.grid) / 2)
+            before = np.pad(present, (1, 0)).cumsum(0, np.int32).cumsum(1, np.int32)
+            top, left = (self.box_px[:, :2] // result.summary["cell_px"]).T
+            bottom, right = ((self.box_px[:, 2:] - 1) // result.summary["cell_px"] + 1).T
+            others &= before[bottom, right] + before[top, left] > before[top, right] + before[bottom, left]
+        return np.asarray(others)
 
     def surest(self, share: float) -> Array:
         """The plants that make up this share of each species' expected weeds, the likeliest first."""

@@ -137,11 +137,14 @@ def shuffled(ids: Array) -> Array:
     return np.asarray((mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9))
 
 
+def speck_px(grid: Grid) -> float:
+    """Fewer weed pixels than this are a speck."""
+    return 0.99 * float(np.clip(_SURE_PX, *np.divide(_SURE_M2, grid.pixel_size_m**2)))
+
+
 def is_sure(plants: Array, grid: Grid) -> Array:
     """Plants with more than a speck that is mapped as weed. The rest are doubtful, and are not counted."""
-    return np.asarray(
-        plants[:, WEED_PIXELS] * grid.pixel_size_m**2 >= 0.99 * np.clip(_SURE_PX * grid.pixel_size_m**2, *_SURE_M2)
-    )
+    return np.asarray(plants[:, WEED_PIXELS] >= speck_px(grid))
 
 
 def describe(plants: Array, grid: Grid, classes: Sequence[ClassInfo]) -> dict[str, Array]:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from geoweed import storage
+from geoweed import model_file, storage
 from geoweed.errors import GeoweedError
 
 FORMAT, VERSION = "geoweed-result", 1
@@ -18,7 +18,8 @@ FILES = (
     "classes.tif", "classes.tif.aux.xml", "density.tif", "species.tif", "species.tif.aux.xml", "plants.gpkg",
     "preview.png", "pictures/field.jpg", "pictures/weeds.png", "pictures/plants.jpg",
 )  # fmt: skip
-OPTIONAL_FILES = ("model.gwm", "rows.gpkg")
+MODEL = "model.gwm"
+OPTIONAL_FILES = (MODEL, "rows.gpkg")
 
 _WORK = ".geoweed-work"
 _CLAIM = ".geoweed"
@@ -78,6 +79,12 @@ def _optional_files(out: str) -> set[str]:
     return {*_claim(out).get("files", []), *(finished_summary(out) or {}).get("files", [])} & {*OPTIONAL_FILES}
 
 
+def _is_spent(model: str, old: dict[str, Any] | None, new: dict[str, Any]) -> bool:
+    """Whether a file is still the model that the old result learnt, and the new result was not made with it."""
+    found = storage.exists(model) and model_file.hash_of(model)
+    return old is not None and found == old["model"]["hash"] != new["model"]["hash"]
+
+
 def publish(out: str, work: str, sources: dict[str, str], summary: dict[str, Any], overwrite: bool) -> None:
     """Copy each staged file to its name in the result. `work` is removed afterwards."""
     fingerprint, old = summary["fingerprint"], finished_summary(out)
@@ -86,6 +93,8 @@ def publish(out: str, work: str, sources: dict[str, str], summary: dict[str, Any
             check_folder(out, overwrite)
         return storage.remove(work)
     stale = _optional_files(out) - set(sources)
+    if MODEL in stale and not _is_spent(f"{out}/{MODEL}", old, summary):
+        stale.remove(MODEL)
 
     def claim(owner: str | None, files: set[str]) -> None:
         storage.write(f"{out}/{_CLAIM}", json.dumps({"run": owner, "files": sorted(files & {*OPTIONAL_FILES})}))

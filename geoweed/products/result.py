@@ -1,13 +1,15 @@
 """A finished result folder, opened for reading."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import shapely
 
 from geoweed import storage, vectors
-from geoweed.classes import ClassInfo
+from geoweed.classes import ClassInfo, with_role
 from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
 from geoweed.imagery.grid import Grid, Window
@@ -78,6 +80,17 @@ class Result:
         """One (y, x) layer of the cells, without xarray."""
         variable = stores.on_grid(name, self.cell_grid, cells.CHUNK, "float32", float("nan"), {})
         return variable.read(self.file("weeds.zarr"), window or self.cell_grid.window, every_chunk=True)
+
+    def cells_with(self, species: Sequence[str], least_px: float) -> Array:
+        """(y, x) bool: the cells that have at least so many pixels of some weed classes."""
+        names, grid = [entry.name for entry in with_role(self.classes, "weed")], self.cell_grid
+        variable = stores.on_grid("species_cover", grid, cells.CHUNK, "float32", float("nan"), {}, len(names))
+        found, cell_px = np.empty(grid.window.shape, bool), np.prod(self.summary["cell_px"])
+        for window in grid.window.tiles(cells.CHUNK):
+            cover = variable.decode(storage.read(self.file(f"weeds.zarr/{variable.key(window)}")))
+            cover = cover[np.isin(names, species), : window.shape[0], : window.shape[1]].sum(axis=0)
+            found[window.slices] = np.rint(cover * self.read_cells("imaged_fraction", window) * cell_px) >= least_px
+        return found
 
     def read_plants(self, columns: list[str]) -> dict[str, Array]:
         with storage.local_copy(self.file("plants.gpkg")) as path:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import shapely
@@ -40,9 +41,7 @@ class LabelledImage:
         parts = [(np.empty(0, object), np.empty(0, np.uint8), np.empty(0, int))]
         for number, file in enumerate(self.files):
             if isinstance(file, DrawnLabels):
-                shapes, labels = file.in_pixels(self.view.grid), self.label_of(list(file.classes))
-                on = np.isfinite(shapely.bounds(shapes)).all(axis=1)
-                on[on] = shapely.intersects(shapes[on], self.view.grid.window.box)
+                (shapes, on), labels = file.in_pixels(self.view), self.label_of(list(file.classes))
                 on[on] = ~_contradicted(shapes[on], labels[on], file.features[on], file.location)
                 parts.append((shapes[on], labels[on], np.full(on.sum(), number)))
         shapes, labels, origin = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -108,6 +107,7 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
                     f"no label in {file.name} lies on {image.view.mosaic.name}: check that they are for the same "
                     "field, their coordinate systems, and the order of x and y"
                 )
+    _note_strays(images)
     candidates = [(number, *entry) for number, (found, _) in enumerate(surveys) for entry in found.values()]
     scenes, cores = [], []
     for number, core, _ in _within_budget(candidates):
@@ -124,6 +124,18 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
         kept[core.within(window).slices] = True
         scene.labels[~(kept & scene.valid)] = 0
     return [scene for scene in scenes if scene.labels.any()]
+
+
+def _note_strays(images: Sequence[LabelledImage]) -> None:
+    placed: dict[str, tuple[Array, Any]] = {}
+    for image in images:
+        for file in image.files:
+            if isinstance(file, DrawnLabels):
+                _, before = placed.get(file.location, (None, False))
+                placed[file.location] = file.features, before | file.in_pixels(image.view)[1]
+    for location, (features, on) in placed.items():
+        if not on.all():
+            warn(f"{location}: left out what is off the image: {listed(list(dict.fromkeys(features[~on])))}")
 
 
 def _within_budget(squares: list[tuple[int, Window, Array]]) -> list[tuple[int, Window, Array]]:

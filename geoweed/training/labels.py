@@ -15,6 +15,7 @@ from geoweed.classes import tidy
 from geoweed.errors import GeoweedError, warn
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.rasters import CLASS_NAMES_TAG, open_raster
+from geoweed.imagery.view import View
 from geoweed.jit import Array
 from geoweed.tables import column_key, parse_number, read_table
 
@@ -95,9 +96,19 @@ class DrawnLabels:
     def name(self) -> str:
         return self.location
 
-    def in_pixels(self, grid: Grid) -> Array:
-        """The shapes as (column, row) on a grid."""
-        return np.asarray(grid.in_pixels(vectors.reproject(self.shapes, self.crs, grid.crs)))
+    def in_pixels(self, view: View) -> tuple[Array, Array]:
+        """The shapes as (column, row) in working pixels, and which of them lie on the image."""
+        grid, shapes = view.grid, vectors.reproject(self.shapes, self.crs, view.grid.crs)
+        if (
+            view.mosaic.source.header.grid.transform.is_identity
+            and np.median(shapely.get_coordinates(shapes)[:, 1]) < 0
+        ):
+            # QGIS shows an image with no georeference at (column, -row), where local metres are never negative.
+            shapes = view.mosaic.grid.on_ground(shapely.transform(shapes, lambda xy: xy * (1, -1)))
+        shapes = grid.in_pixels(shapes)
+        on = np.isfinite(shapely.bounds(shapes)).all(axis=1)
+        on[on] = shapely.intersects(shapes[on], grid.window.box)
+        return shapes, on
 
 
 Labels = RasterLabels | DrawnLabels

@@ -60,7 +60,7 @@ def interpret(
         if not inside.any():
             continue
         if classes[label - 1].role in ("crop", "weed"):
-            meant, bare = _plant(green[part], inside, is_area, pixel_m)
+            meant, bare = _plant(green[part], inside, shapely.get_dimensions(shape), pixel_m)
             beside[part] |= bare
             is_exact = np.array_equal(meant, inside)
             inferred[part][meant] = ~(inside & (is_exact or not is_area))[meant]
@@ -78,9 +78,9 @@ def interpret(
     return out, inferred
 
 
-def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[Array, Array]:
+def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tuple[Array, Array]:
     """The plant that a shape means, and the bare ground beside it."""
-    soil = min(float(np.percentile(green, 25)), SOIL_GREEN + 16)
+    soil, is_area = min(float(np.percentile(green, 25)), SOIL_GREEN + 16), dimensions == 2
     peak = float(np.percentile(green[inside], 97))
     if peak - soil < 12:
         return inside, np.zeros_like(inside)
@@ -98,7 +98,7 @@ def _plant(green: Array, inside: Array, is_area: bool, pixel_m: float) -> tuple[
         meant[np.argmax(within)] = True
         plant = meant[patch] & inside
     else:
-        plant = _body((within > 0)[patch], inside)
+        plant = (within > 0)[patch] if dimensions else _body((within > 0)[patch], inside)
         # Where plants run into each other, a click speaks only for what is close to it.
         if (plant & ~_grown(inside, min(_WHOLE_M / pixel_m, REACH_PX - _RING_PX - _AIM_PX))).any():
             plant &= _grown(inside, min(_CLOSE_M / pixel_m, REACH_PX / 2))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from geoweed import accuracy, storage
 from geoweed.classes import ClassInfo, assign_roles, implied_role, split_names, tidy, with_role
 from geoweed.errors import GeoweedError
+from geoweed.fields import Outline
 from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.imagery.view import View, band_levels
 from geoweed.method.prediction import Method
@@ -20,12 +22,15 @@ from geoweed.model import Model
 from geoweed.settings import check_choice
 from geoweed.training.collect import LabelledImage, collect_scenes
 from geoweed.training.guesses import fit_with_guesses
-from geoweed.training.labels import Labels, RasterLabels, read_labels
+from geoweed.training.labels import DrawnLabels, Labels, RasterLabels, read_labels
 from geoweed.training.patch import FORMS, fit_patch
 from geoweed.training.scenes import Folds, Scene
+from geoweed.vectors import WGS84
 
 FINEST_PIXEL_M = 0.001
 """Finer images are shrunk by a whole factor, so that a region's context spans plants and not one leaf."""
+_SEAM = 0.001
+"""Images that share less of their ground than this only touch."""
 _HELD_OUT_FOLDS = 4
 _LEAST_HELD_OUT_PX = 64
 """With so few labels that smaller squares are needed, one plant would be on both sides of the test."""
@@ -49,7 +54,7 @@ def train(
 ) -> Model:
     """Train on one or several mosaics.
 
-    With as many label files as mosaics, they pair up in order. Otherwise each applies wherever it lies.
+    Labels apply wherever they lie. Where that leaves doubt, as many label files as mosaics pair up in order.
 
     Args:
         class_names: The names of a label raster's codes, from 1.
@@ -67,7 +72,7 @@ def train(
     files = [read_labels(location, names, class_column) for location in _listed(labels)]
     classes = _classes(files, names, roles or {})
     model, views = untrained(mosaics, classes)
-    paired = len(files) == len(views)
+    paired = len(files) == len(views) and not _need_no_pairing(files, mosaics)
     scenes = collect_scenes(
         [LabelledImage(view, [files[number]] if paired else files, classes) for number, view in enumerate(views)]
     )
@@ -77,6 +82,15 @@ def train(
 
 def _listed(one_or_more: Any) -> list[Any]:
     return list(one_or_more) if isinstance(one_or_more, list | tuple) else [one_or_more]
+
+
+def _need_no_pairing(files: Sequence[Labels], mosaics: Sequence[Mosaic]) -> bool:
+    """Whether the shapes' own places tell which image they are for."""
+    grids = [mosaic.grid for mosaic in mosaics]
+    if not all(grid.crs for grid in grids) or not all(isinstance(file, DrawnLabels) and file.crs for file in files):
+        return False
+    grounds = [Outline(grid.on_ground(grid.window.box), grid.crs).to(WGS84) for grid in grids]
+    return all((one & other).area < _SEAM * min(one.area, other.area) for one, other in combinations(grounds, 2))
 
 
 def _classes(files: Sequence[Labels], declared: list[str], roles: Mapping[str, str]) -> tuple[ClassInfo, ...]:

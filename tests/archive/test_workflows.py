@@ -50,9 +50,38 @@ def test_folders_are_never_renamed_or_reused(season):
     assert folders(season)["north.tif"] not in ("north", "0_north")
 
 
+def test_band_files_are_one_flight_and_lettered_plots_are_not(season):
+    bands = "a/f_R.tif", "a/f_G.tif", "a/f_B.tif", "b/f_GRE.tif", "b/f_RED.tif", "b/f_REG.tif", "b/f_NIR.tif"
+    add(season, *bands, *(f"plot_{letter}.tif" for letter in "abcgr"))
+    flights = read_workflow(season / "season.yaml").flights
+    assert sorted(len(flight.request.image) for flight in flights) == [1] * 5 + [3, 4]
+
+
+def test_a_flight_keeps_the_shared_exclusions_and_its_folders_date(season):
+    add(season, "2026-05-12/odm_orthophoto.tif", "b.tif")
+    for number, name in enumerate(("ditch", "pond"), 1):
+        write_shapes(season / f"{name}.gpkg", [shapely.box(0, 0, number, 1)])
+    listed = "flights: [flights/2026-05-12, {image: flights/b.tif, prescription: {exclude: pond.gpkg}}]"
+    text = LEAST.replace("flights: flights", listed).replace("200", "200, exclude: ditch.gpkg")
+    (season / "season.yaml").write_text(text)
+    dated, own = read_workflow(season / "season.yaml").flights
+    assert (dated.date, own.date) == ("2026-05-12", None)
+    assert [outline.shape.area for outline in own.order.exclusions] == [1, 2]
+
+
+def test_a_new_map_takes_the_old_prescription_away(season, sim):
+    add(season, "a.tif", source=sim / "train.tif")
+    geoweed.run_workflow(season / "season.yaml")
+    assert (package := season / "results/a/prescription/prescription.gpkg").exists()
+    (season / "season.yaml").write_text("flights: flights\nfallow: true\nout: results\n")
+    assert not geoweed.run_workflow(season / "season.yaml", overwrite=True).failed and not package.exists()
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (LEAST.replace("200", "200, products: [{species: weed_grass, rate: 0}]"), "the same name"),
+        (LEAST.replace("results", "."), "inside `out`"),
         (LEAST + "modle: x", "line 5: modle: unknown key. Did you mean model"),
         (LEAST + "out: twice", "line 5: out: this key is given twice"),
         (LEAST + "cell: wide", "line 5: cell: 'wide'"),

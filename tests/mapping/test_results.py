@@ -139,6 +139,16 @@ def test_a_rotated_grid_keeps_its_transform(sim, model, tmp_path):
     assert len(plants) and plants.intersects(zones[zones.rate > 0].union_all()).all()
 
 
+@pytest.mark.parametrize("opened", [geoweed.open_mosaic, rioxarray.open_rasterio])
+def test_a_cut_of_a_rotated_array_lies_where_it_did(sim, model, tmp_path, opened):
+    transform = Affine.translation(5e5, 5e6) @ Affine.rotation(25) @ Affine.scale(0.004, -0.004)
+    image = write(
+        tmp_path / "a.tif", read(sim / "field.tif")[:, :600, :600], like=sim / "field.tif", transform=transform
+    )
+    found = geoweed.map_weeds(opened(image)[:, 100:, 300:], model).rio.transform()
+    assert found.almost_equals(transform @ Affine.translation(300, 100), 1e-6)
+
+
 def test_outside_the_boundary_is_no_data(tmp_path):
     half = write_shapes(tmp_path / "half.gpkg", [shapely.box(WEST, NORTH - 5, WEST + 2, NORTH)], to_crs=4326)
     result = painted_result(tmp_path, put(bare(5, 5), DOCK, 2, 4), boundary=half)

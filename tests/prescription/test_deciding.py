@@ -59,6 +59,28 @@ def test_sensitivity_decides_about_doubtful_weeds(zones):
     assert rate_at(zones(sensitivity=1), 2, 6) == 200 and rate_at(zones(sensitivity=0.9), 2, 6) == 0
 
 
+def test_a_weed_that_touches_another_species_gets_its_own_product(tmp_path):
+    codes = put(put(put(bare(6, 6), DOCK, 1, 1, 0.3), GRASS, 1.1, 1.3, 0.1), DOCK, 4, 4, 0.3)
+    result = painted_result(tmp_path, codes)
+    assert set(result.plants.species) == {"weed_dock"}
+    products = [Product(200, "Graminicide", species="weed_grass"), Product(0, species="weed_dock")]
+    zones = geopandas.read_file(geoweed.prescribe(result, tmp_path / "rx", products=products).location, layer=0)
+    assert rate_at(zones, 1.1, 1.3) == 200 and rate_at(zones, 4.1, 4.1) == 0
+
+
+def test_a_field_with_no_file_to_choose_it_from_is_refused(zones):
+    with pytest.raises(GeoweedError, match="--boundary"):
+        zones(field="North")
+
+
+def test_merging_never_sprays_what_was_deleted(zones, field, tmp_path):
+    edited, hole = zones(boundary=field[1], buffer_m=0.2), point(7, 13).buffer(0.5, cap_style="square")
+    edited.assign(geometry=edited.difference(hole)).to_file(package := tmp_path / "rx/prescription.gpkg", layer="zones")
+    geoweed.export(package, tmp_path / "stick", "shapefile", max_polygons=4)
+    found = read_export(tmp_path / "stick").to_crs(UTM)
+    assert len(found) <= 4 and (sprayed(found, UTM) & hole).area < 0.01 and rate_at(found, 6.1, 12.1) == 200
+
+
 def test_a_small_weed_gets_its_margin_and_the_least_spot(zones):
     assert sprayed(zones(position_error_m=1, buffer_m=0.5), UTM).contains(point(2.025, 2.025).buffer(1.5))
     west, south, east, north = (

@@ -65,6 +65,8 @@ def test_a_click_stops_at_a_neck_and_a_careful_outline_is_not_inferred():
 
     labels, inferred = read_as(shapely.Point(80, 100))
     assert (labels[big] == 2).all() and not labels[small].any() and inferred[100, 90] and not inferred[100, 80]
+    labels, _ = read_as(shapely.LineString([(70, 100), (120, 100)]))
+    assert (labels[big | small] == 2).mean() > 0.9
     labels, inferred = read_as(shapely.Point(80.5, 100.5).buffer(19.5))
     assert (labels[big] == 2).mean() > 0.9 and not inferred.any()
 
@@ -117,6 +119,27 @@ def test_broken_shapes_are_repaired_or_named(tmp_path):
         labels = read_labels(path, [], "class")
     assert shapely.area(labels.shapes).sum() == 0.5
     assert "feature 2, with no shape" in str(notes[0].message) and "feature 3, with no class" in str(notes[1].message)
+
+
+def test_shapes_find_their_image_whatever_file_they_are_in(sim, clicks, tmp_path):
+    clicks[::2].to_file(tmp_path / "a.gpkg")
+    beside = [shapely.Point(rasterio.open(sim / "field.tif").xy(600, 1500)), shapely.Point(0, 0)]
+    write_shapes(
+        tmp_path / "b.gpkg", [*clicks.geometry[1::2], *beside], **{"class": [*clicks["class"][1::2], "soil", "soil"]}
+    )
+    with pytest.warns(GeoweedWarning, match="b.gpkg: left out what is off the image: feature 24$"):
+        images, files = [sim / "train.tif", sim / "field.tif"], [tmp_path / "a.gpkg", tmp_path / "b.gpkg"]
+        geoweed.train(images, files, method="patch", check=False)
+
+
+def test_labels_drawn_in_qgis_on_an_image_with_no_georeference(sim, clicks, tmp_path):
+    with rasterio.open(sim / "train.tif") as source:
+        columns, rows = ~source.transform @ (clicks.geometry.x.values, clicks.geometry.y.values)
+        image, pixel_m = write(tmp_path / "plain.tif", source.read()), source.res[0]
+    labels = write_shapes(
+        tmp_path / "a.gpkg", shapely.points(columns, -rows), None, **{"class": clicks["class"].values}
+    )
+    assert miou(sim, geoweed.train(image, labels, pixel_size_m=pixel_m, method="patch", check=False), tmp_path) > 60
 
 
 def test_a_class_with_no_labels_is_refused(sim):
@@ -195,6 +218,8 @@ def test_rows_teach_a_model_and_are_written_as_lines(sim, tmp_path):
     assert lines.spacing_m.median() == pytest.approx(ROW_SPACING_M, rel=0.1)
     (x0, y0), *_, (x1, y1) = lines.geometry[lines.length.idxmax()].coords
     assert np.degrees(np.arctan((x1 - x0) / (y1 - y0))) == pytest.approx(12, abs=1.5)
+    geoweed.map_to_folder(sim / "train.tif", tmp_path / "out/model.gwm", tmp_path / "out", overwrite=True)
+    assert (tmp_path / "out/model.gwm").exists() and not (tmp_path / "out/rows.gpkg").exists()
 
 
 def test_rows_are_followed_round_a_curve():

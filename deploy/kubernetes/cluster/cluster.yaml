@@ -22,7 +22,7 @@ spec:
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "2", --memory-limit, 4GiB, --no-dashboard]
           envFrom:
             - secretRef: {name: geoweed-storage}
-          # docs/benchmarks.md: two threads map in 1.3 GiB, and in 2.8 GiB under a closed canopy.
+          # docs/benchmarks.md: two threads map in under 1.5 GiB. The rest is for --rows and prescriptions.
           resources:
             requests: {cpu: "2", memory: 2Gi}
             limits: {memory: 4Gi}

@@ -82,6 +82,7 @@ def within_limit(plan: Plan, zones: Zones, limit: int | None, holes: bool = True
         burn.touched(sprayed.polygons, np.searchsorted(table, column), grid, grid.crs, 1e-4)
         for table, column in zip(tables, sprayed.rates.T, strict=True)
     ]
+    field = replace(plan.field, exclusions=np.append(plan.field.exclusions, np.array(plan.spared, object)))
     factor, fewest = 1, len(zones)
     while True:
         coarse, last = grid.coarsened(factor, factor), factor >= max(grid.window.shape)
@@ -102,7 +103,7 @@ def within_limit(plan: Plan, zones: Zones, limit: int | None, holes: bool = True
                 ]
             )
             reasons = np.where(rates.any(axis=1), "weeds", "clean").astype(object)
-            merged = plan.field.zones_of(
+            merged = field.zones_of(
                 labels.reshape(coarse.window.shape), rates, reasons, coarse, max(coarse.window.shape)
             )
             merged = merged if holes or len(merged) > limit else without_holes(merged)
@@ -111,8 +112,9 @@ def within_limit(plan: Plan, zones: Zones, limit: int | None, holes: bool = True
             fewest = min(fewest, len(merged))
         if last:
             raise GeoweedError(
-                f"the field's exclusions need {fewest:,} polygons even when all spots are merged, and the limit is "
-                f"{limit:,}: simplify the exclusions, or export a grid such as --format isoxml"
+                f"the field's exclusions{' and deleted zones' * bool(plan.spared)} need {fewest:,} polygons even when "
+                f"all spots are merged, and the limit is {limit:,}: simplify them, or export a grid such as "
+                "--format isoxml"
             )
         factor = max(factor + 1, round(factor * 1.2))
 
