@@ -12,6 +12,7 @@ from geoweed.classes import ClassInfo
 from geoweed.errors import GeoweedError
 from geoweed.imagery.grid import Grid
 from geoweed.imagery.mosaic import Mosaic, spread_tiles
+from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.sources import open_source
 from geoweed.model import load_model
 from geoweed.products import cells, publish
@@ -20,6 +21,7 @@ from geoweed.products.result import Result, open_result
 _LOOKS, _LOOK_PX = 128, 256
 
 
+@kept_open()
 def facts_of(location: storage.Location, **reading: Any) -> dict[str, str]:
     address = storage.absolute(location)
     if address.lower().endswith(".gwm"):
@@ -68,7 +70,7 @@ def _mosaic_facts(location: str, reading: dict[str, Any]) -> dict[str, str]:
     facts = _grid_facts(grid) | {
         "bands": f"{', '.join(mosaic.names)} ({header.dtype})",
         "imaged": f"about {area_text(imaged * grid.height * grid.width * grid.pixel_size_m**2)}; "
-        "{1 - imaged:.0%} is outside",
+        f"{1 - imaged:.0%} is outside",
     }
     return facts | (
         {"note": "too coarse to count single plants"} if grid.pixel_size_m > cells.COUNTABLE_PIXEL_M else {}

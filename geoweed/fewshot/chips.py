@@ -8,6 +8,7 @@ from geoweed import storage
 from geoweed.errors import GeoweedError
 from geoweed.imagery.grid import Window
 from geoweed.imagery.mosaic import Image, Mosaic
+from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.view import View
 from geoweed.jit import Array
 from geoweed.outputs import delivery
@@ -18,6 +19,7 @@ from geoweed.settings import check_range
 _NEAR_PX = 1024
 
 
+@kept_open()
 def cut_chips(view: View, boxes: Array) -> list[Array]:
     """RGB squares round (top, left, bottom, right) boxes. Plants that stand close together share one read."""
     windows = [pictures.surroundings(Window(*box), view.mosaic.grid) for box in boxes.tolist()]

@@ -24,8 +24,11 @@ REACH_PX = 96
 _AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 12, 5
 _FAINT, _LEAF = 0.22, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
-_SIZES_PX, _EDGES = (80, 2000), (0.55, 0.31)
-"""Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels."""
+_SIZES_PX, _EDGES, _EDGES_IN_AREAS = (80, 2000), (0.55, 0.31), (0.5, 0.25)
+"""Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels.
+
+An area shows the plant's greenest leaf, where a click shows any leaf, so its levels are lower.
+"""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
@@ -82,12 +85,15 @@ def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tupl
     """The plant that a shape means, and the bare ground beside it."""
     soil, is_area = min(float(np.percentile(green, 25)), SOIL_GREEN + 16), dimensions == 2
     peak = float(np.percentile(green[inside], 97))
+    if is_area:
+        # The soil in a loose outline must not lower the peak.
+        peak = float(np.percentile(green[inside & (green >= min((soil + peak) / 2, peak))], 97))
     if peak - soil < 12:
         return inside, np.zeros_like(inside)
     level = (green - soil) / (peak - soil)
     cores = ndimage.label(level > 0.5, _EIGHT)[0]
     size = np.bincount(cores.ravel())[cores[inside & (cores > 0)]].max()
-    leaves = level > np.interp(np.log(size), np.log(_SIZES_PX), _EDGES)
+    leaves = level > np.interp(np.log(size), np.log(_SIZES_PX), _EDGES_IN_AREAS if is_area else _EDGES)
     if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
         return inside, (_grown(inside, _RING_PX) & ~leaves) | (_grown(inside, _RIM_PX) & (level < _LEAF))
     patch, count = ndimage.label(leaves, _EIGHT)

@@ -69,6 +69,7 @@ def test_train_map_evaluate_prescribe_export_and_report(sim, cli):
     assert json.loads(cli("evaluate", "result", "--truth", sim / "truth.tif", "--json"))["iou"]["maize"] > 90
     assert (
         "2250 x 1250" in cli("info", sim / "field.tif")
+        and "; 0% is outside" in cli("info", sim / "field.tif")
         and "3 dock (weed)" in cli("info", "m.gwm")
         and "0.5 m" in cli("info", "result")
     )
