@@ -97,7 +97,9 @@ def _demo(out: str, overwrite: bool = False) -> None:
 def _train(images: list[str], out: str, overwrite: bool = False, **given: Any) -> None:
     """Learn a model from mosaics and labels."""
     from geoweed import model_file
+    from geoweed.allocator import keep_freed_memory
 
+    keep_freed_memory()
     model_file.check_replaceable(out, overwrite)
     roles: dict[str, str] = {}
     for role in _ROLES:

@@ -22,6 +22,7 @@ from geoweed.training.labels import DrawnLabels, Labels, RasterLabels, listed
 from geoweed.training.scenes import Scene, sample_pixels
 
 _SIDE_PX, _MARGIN_PX = 1280, 128
+_ENOUGH_SOIL = 5000
 BUDGET_PX = 48e6
 
 
@@ -175,7 +176,8 @@ def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette
     plants, soil = sample_pixels(scenes, bands, plant_labels(classes)), sample_pixels(scenes, bands, [1])
     if not len(plants):
         raise GeoweedError("no crop or weed label lies on imaged ground")
-    if len(soil) < 500:
+    # A few clicks on soil are mostly corrections, on the ground that looks most like a plant.
+    if len(soil) < _ENOUGH_SOIL:
         beside = [
             replace(scene, labels=(grow(scene.labels, 1, 3, 9, 27) > 0) & (scene.labels == 0) & scene.valid)
             for scene in scenes
@@ -186,13 +188,13 @@ def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette
     if not len(soil):
         raise GeoweedError("the class 'soil' has no labels, and no ground is left beside the others: draw some")
     for _ in range(2):
-        direction = fit_palette(soil, plants, typical=80).weights[GREEN, :-1]
+        direction = fit_palette(soil, plants, typical=80, by_hue=True).weights[GREEN, :-1]
         greenness, ground = (
             pixels / pixels.mean(axis=1, keepdims=True).clip(1) @ direction for pixels in (plants, soil)
         )
         low = np.median(ground)
         plants = plants[greenness >= low + 0.35 * (np.percentile(greenness, 95) - low)]
-    return fit_palette(soil, plants)
+    return fit_palette(soil, plants, by_hue=True)
 
 
 def _contradicted(shapes: Array, labels: Array, features: Array, file: str) -> Array:

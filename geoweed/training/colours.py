@@ -25,10 +25,14 @@ def plant_labels(classes: Sequence[ClassInfo]) -> list[int]:
     return [label for label, entry in enumerate(classes, 1) if entry.role in ("crop", "weed")]
 
 
-def fit_palette(soil: Array, plants: Array, typical: float = 50) -> Palette:
-    """From (pixels, bands) samples of each. `typical` is the percentile of the plants that stands for a leaf."""
+def fit_palette(soil: Array, plants: Array, typical: float = 50, by_hue: bool = False) -> Palette:
+    """From (pixels, bands) samples of each. `typical` is the percentile of the plants that stands for a leaf.
+
+    With `by_hue`, darkness alone never counts as green. Loose labels take in a plant's shadow, and would teach that.
+    """
     ground, leaves = shares(soil), shares(plants)
-    direction = fit_linear(ground, leaves)[:-1]
+    centring = np.eye(soil.shape[1]) - by_hue / soil.shape[1]
+    direction = centring @ fit_linear(ground @ centring, leaves @ centring)[:-1]
     low, high = np.median(ground @ direction), np.percentile(leaves @ direction, typical)
     if not high - low > 0.01:
         raise GeoweedError(

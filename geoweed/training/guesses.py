@@ -24,7 +24,7 @@ _SURELY_NOT, _SURELY_WEED = 0.1, 0.85
 """Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
 _ON_TO_OFF = 3
 """The rows are trusted if this many times more of the labelled crop is on them than off them."""
-_UNLIKE_CROP, _LIKE_CROP, _SOME = 0.5, 0.75, 0.1
+_UNLIKE_CROP, _LIKE_CROP, _SOME, _MOST_UNLIKE_PERCENT = 0.5, 0.75, 0.1, 30
 
 
 def fit_with_guesses(scenes: Sequence[Scene], classes: Sequence[ClassInfo], pixel_m: float) -> Pipeline:
@@ -48,7 +48,7 @@ def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[Clas
         seeds = row_seeds(kind[best] > SOIL, pixel_m)[0]
         agreement += np.bincount(seeds[own] * (WEED + 1) + kind[best[own]], minlength=len(agreement))
         corrected.append(_corrected(guesses[-1], best, seeds * ~own, found.likeliest_weed, kind))
-        unlike, beside_crop = _unlike_crop(scene, pipeline, kind[best] > SOIL)
+        unlike, beside_crop = _unlike_crop(scene, pipeline, kind[best] > SOIL, kind[corrected[-1]] == CROP)
         # Context and rows call these crop. Taught so, each round would hide more of the weeds among the crop.
         suspect = unlike & (beside_crop | (corrected[-1] != guesses[-1])) & (~own | scene.inferred)
         for labels in (guesses[-1], corrected[-1]):
@@ -58,7 +58,7 @@ def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[Clas
     return [replace(scene, labels=own) for scene, own in zip(scenes, corrected if trusted else guesses, strict=True)]
 
 
-def _unlike_crop(scene: Scene, pipeline: Pipeline, plants: Array) -> Array:
+def _unlike_crop(scene: Scene, pipeline: Pipeline, plants: Array, crop: Array) -> Array:
     """Two masks: the leaves that do not look like crop when seen alone, and those joined to some that do."""
     colours = pipeline.planes(scene.planes, scene.valid)
     pipeline.gate.level(colours, scene.valid, pipeline.palette.soil)
@@ -66,8 +66,10 @@ def _unlike_crop(scene: Scene, pipeline: Pipeline, plants: Array) -> Array:
     likeness = smooth(found.crop, 1, 2)[plants] / (smooth(found.plant, 1, 2)[plants] + 1.0)
     patch = ndimage.label(plants, np.ones((3, 3)))[0][plants]
     has_crop = np.bincount(patch, likeness > _LIKE_CROP) > _SOME * np.bincount(patch)
+    # Where few crop plants were labelled, little looks like them, and the crop must not be lost for that.
+    bar = min(_UNLIKE_CROP, np.percentile(likeness[crop[plants]], _MOST_UNLIKE_PERCENT)) if crop[plants].any() else 0
     masks = np.zeros((2, *plants.shape), bool)
-    masks[:, plants] = likeness < _UNLIKE_CROP, has_crop[patch]
+    masks[:, plants] = likeness < bar, has_crop[patch]
     return masks
 
 

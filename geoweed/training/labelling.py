@@ -14,11 +14,9 @@ from geoweed.errors import GeoweedError
 from geoweed.imagery.mosaic import Image
 from geoweed.imagery.sources import open_source
 from geoweed.jit import Array
-from geoweed.products import plants
 from geoweed.products.result import Result, open_result
 from geoweed.settings import check_range
-
-_POOL = 20_000
+from geoweed.training.suggestions import suggestions
 
 
 def new_labels(image: Image, out: storage.Location, classes: str | Sequence[str] = "soil,crop,weed") -> None:
@@ -39,41 +37,12 @@ def suggest_labels(result: storage.Location | Result, out: storage.Location, cou
     """Write points on the plants whose labels would help most. Their `class` is empty, for a person to fill in."""
     check_range("count", count, 1, 2000)
     result = open_result(result)
-    table = result.read_plants(["id", "species", "probability", "area_m2", "x", "y", *plants.BOX_COLUMNS])
-    if not len(table["id"]):
-        raise GeoweedError(f"{storage.redact(result.location)} has no possible weeds to ask about")
-    chosen = most_helpful(table, count)
-    columns = {
-        "suggested": table["species"][chosen],
-        "probability": table["probability"][chosen],
-        "plant": table["id"][chosen],
-    }
-    _write(
-        out,
-        result.grid.crs,
-        result.classes,
-        {"labels": ("Point", shapely.points(table["x"][chosen], table["y"][chosen]), columns)},
-    )
-    return len(chosen)
-
-
-def most_helpful(table: dict[str, Array], count: int) -> Array:
-    """Doubtful plants that cover much ground, each as unlike those before it as can be in size, shape and place."""
-    height, width = (table[f"{far}_px"] - table[f"{near}_px"] for near, far in (("top", "bottom"), ("left", "right")))
-    probability = table["probability"]
-    worth = (probability * (1 - probability) + 0.01) * np.sqrt(height * width)
-    pool = np.argsort(-worth, kind="stable")[:_POOL]
-    species = np.unique(table["species"], return_inverse=True)[1]
-    traits = np.column_stack(
-        [np.log(height * width), np.abs(np.log(height / width)), probability, species, table["x"], table["y"]]
-    )[pool]
-    traits = (traits - traits.mean(axis=0)) / (traits.std(axis=0) + 1e-9)
-    novelty, chosen = np.full(len(pool), 3.0), []
-    for _ in range(min(count, len(pool))):
-        chosen.append(best := int(np.argmax(worth[pool] * novelty)))
-        novelty = np.minimum(novelty, np.linalg.norm(traits - traits[best], axis=1))
-        novelty[best] = -1
-    return np.asarray(pool[chosen])
+    if not (found := suggestions(result, count)):
+        raise GeoweedError(f"{storage.redact(result.location)} has no plants to ask about")
+    x, y, names, chances = zip(*found, strict=True)
+    layer = "Point", shapely.points(x, y), {"suggested": names, "probability": chances}
+    _write(out, result.grid.crs, result.classes, {"labels": layer})
+    return len(found)
 
 
 def _write(
