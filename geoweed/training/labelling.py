@@ -39,8 +39,8 @@ def suggest_labels(result: storage.Location | Result, out: storage.Location, cou
     result = open_result(result)
     if not (found := suggestions(result, count)):
         raise GeoweedError(f"{storage.redact(result.location)} has no plants to ask about")
-    x, y, names, chances = zip(*found, strict=True)
-    layer = "Point", shapely.points(x, y), {"suggested": names, "probability": chances}
+    places, names, chances = zip(*found, strict=True)
+    layer = "Point", shapely.points(places), {"suggested": names, "probability": chances}
     _write(out, result.grid.crs, result.classes, {"labels": layer})
     return len(found)
 

@@ -24,8 +24,7 @@ _SPECK_M2, _SPECK_PX = 12e-4, 36
 
 
 class Suggestion(NamedTuple):
-    x: float
-    y: float
+    place: tuple[Array, Array]
     suggested: str
     probability: float
     """That it is a weed."""
@@ -49,7 +48,7 @@ def _possible_weeds(result: Result, count: int) -> Iterator[Suggestion]:
         own = np.nan_to_num(stored[box.slices].values)
         # What is surer than the plant's own peak belongs to a neighbour.
         at = _innermost(own * (own <= chance[index] + 1e-3), box)
-        yield Suggestion(*result.grid.xy(*np.add(at, 0.5)), table["species"][index], chance[index])
+        yield Suggestion(result.grid.xy(*np.add(at, 0.5)), table["species"][index], chance[index])
 
 
 def _in_the_crop(result: Result, count: int) -> Iterator[Suggestion]:
@@ -64,7 +63,7 @@ def _in_the_crop(result: Result, count: int) -> Iterator[Suggestion]:
         box = Window(*corner.tolist(), *(corner + result.summary["cell_px"]).tolist())
         at = _innermost(role_table(result.classes, "crop")[stored.classes[box.slices].values], box)
         name, chance = name_of[int(stored.classes[at])], float(stored.weed_probability[at])
-        yield Suggestion(*result.grid.xy(*np.add(at, 0.5)), name, chance)
+        yield Suggestion(result.grid.xy(*np.add(at, 0.5)), name, chance)
 
 
 def _drawn(worth: Array) -> Array:
