@@ -16,11 +16,9 @@ from geoweed.jit import Array
 from geoweed.products import plants
 from geoweed.products.result import Result
 
-_CROP_SHARE = 0.3
+_CROP_SHARE = 0.4
 """A weed that is mapped as crop shows nowhere else, and labels of weeds alone would make everything look like one."""
-_POOL, _LEAF_PX = 5000, 2
-_SPECK_M2, _SPECK_PX = 12e-4, 36
-"""Of a possible weed's box, and of the crop in a cell. Smaller ones are hard to label."""
+_POOL, _SPECK_PX, _LEAF_PX = 5000, 36, 2
 
 
 class Suggestion(NamedTuple):
@@ -39,9 +37,7 @@ def _possible_weeds(result: Result, count: int) -> Iterator[Suggestion]:
     table, stored = result.read_plants(["species", "probability", *plants.BOX_COLUMNS]), result.pixels.weed_probability
     top, left, bottom, right = (table[name] for name in plants.BOX_COLUMNS)
     size, chance = (bottom - top) * (right - left), table["probability"]
-    worth = (
-        (chance * (1 - chance) + 0.05) * size**0.1 * np.minimum(size * result.grid.pixel_size_m**2 / _SPECK_M2, 1) ** 2
-    )
+    worth = (chance * (1 - chance) + 0.05) * size**0.25 * np.minimum(size / _SPECK_PX, 1) ** 2
     pool = _drawn(worth)
     for index in pool[_typical([np.log(size[pool]), chance[pool], top[pool], left[pool]], count)]:
         box = Window(*(int(edge[index]) for edge in (top, left, bottom, right)))
@@ -53,10 +49,7 @@ def _possible_weeds(result: Result, count: int) -> Iterator[Suggestion]:
 
 def _in_the_crop(result: Result, count: int) -> Iterator[Suggestion]:
     crop, weeds = (np.sqrt(np.nan_to_num(result.read_cells(name))) for name in ("crop_cover", "weed_cover"))
-    size = crop.ravel() ** 2 * np.prod(result.summary["cell_px"])
-    # Small crop plants are the most like weeds.
-    worth = np.minimum(size / _SPECK_PX, 1) ** 2 / np.sqrt(np.maximum(size, _SPECK_PX))
-    cells, stored = np.unravel_index(_drawn(worth), crop.shape), result.pixels
+    cells, stored = np.unravel_index(_drawn(crop.ravel()), crop.shape), result.pixels
     name_of = {entry.code: entry.name for entry in result.classes}
     for index in _typical([crop[cells], weeds[cells], *cells], count):
         corner = np.multiply([axis[index] for axis in cells], result.summary["cell_px"])

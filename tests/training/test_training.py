@@ -251,7 +251,7 @@ def test_layers_to_label(sim, result, tmp_path):
         geoweed.suggest_labels(result, tmp_path / "new.gpkg")
     geoweed.suggest_labels(result, tmp_path / "next.gpkg", 10)
     asked = geopandas.read_file(tmp_path / "next.gpkg", layer="labels")
-    assert asked.geometry.nunique() == 10 and asked["class"].isna().all() and (asked.suggested == "crop").sum() == 3
+    assert asked.geometry.nunique() == 10 and asked["class"].isna().all() and (asked.suggested == "crop").sum() == 4
     x, y = (xarray.DataArray(at.values) for at in (asked.geometry.x, asked.geometry.y))
     truth = rioxarray.open_rasterio(sim / "truth.tif")[0].sel(x=x, y=y, method="nearest").values
     assert (truth[asked.suggested == "crop"] == 2).any() and (truth > 1).sum() >= 8
