@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from geoweed import storage
 from geoweed.errors import GeoweedError, warn
-from geoweed.fields import read_boundary
+from geoweed.fields import lone_field, read_boundary
 from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.imagery.origins import origin_of, remember
 from geoweed.mapping.flow import FALLOW, ROWS, Request, map_flow
@@ -120,7 +120,7 @@ def _request(
     if (model is not None) + fallow + rows != 1:
         raise GeoweedError("choose one way to tell weeds: --model FILE, --rows or --fallow")
     if field and boundary is None:
-        raise GeoweedError(f"--field {field} chooses among the fields of a file: name that too, with --boundary")
+        raise lone_field(field)
     if isinstance(image, str | os.PathLike | list | tuple):
         image = [storage.absolute(part) for part in (image if isinstance(image, list | tuple) else [image])]
     method = load_model(model) if model is not None else FALLOW if fallow else ROWS

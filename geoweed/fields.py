@@ -10,6 +10,7 @@ from geoweed import storage, taskset, vectors
 from geoweed.classes import tidy
 from geoweed.errors import GeoweedError
 from geoweed.jit import Array
+from geoweed.tables import cell_text
 
 _NAME_COLUMNS = ("field", "field_name", "fieldname", "name", "label", "id")
 
@@ -49,6 +50,10 @@ def read_boundary(location: storage.Location, field: str | None = None) -> Outli
     return Outline(shapely.union_all(shapes), crs, fields[0])
 
 
+def lone_field(field: str) -> GeoweedError:
+    return GeoweedError(f"--field {field} chooses among the fields of a file: name that too, with --boundary")
+
+
 def read_exclusion(location: storage.Location) -> Outline:
     """Every shape in the file. Open lines and points, such as a ditch or a well, count once they have a setback."""
     shapes, _, crs = _features(location, lines=False)
@@ -80,9 +85,11 @@ def read_line(location: storage.Location, field: str | None = None) -> Outline:
 
 def _areas(location: storage.Location, field: str | None) -> tuple[Array, Array, str | None]:
     shapes, names, crs = _features(location, lines=False, field=field)
-    if not (shapely.get_dimensions(shapes) == 2).any():
-        shapes = _enclosed(shapes)
+    is_line = shapely.get_dimensions(shapes) == 1
+    drawn, shapes[is_line] = shapely.union_all(shapes[~is_line]), _enclosed(shapes[is_line])
     is_area = shapely.area(shapes) > 0
+    # A closed line on a polygon is a headland or an obstacle, not another field.
+    is_area[is_line] &= shapely.area(shapely.intersection(shapes[is_line], drawn)) < shapely.area(shapes[is_line]) / 2
     if not is_area.any():
         raise GeoweedError(f"{storage.redact(location)} has no polygon to use as a boundary")
     return (
@@ -114,12 +121,21 @@ def _features(location: storage.Location, lines: bool, field: str | None = None)
 
 
 def _names(layer: vectors.Layer, among_others: bool, wanted: str | None) -> list[str]:
+    """From a column that names fields. Another is used only if it alone has the wanted name."""
+    columns = {key: list(map(cell_text, column)) for key, column in layer.columns.items()}
     texts = [key for key, column in layer.columns.items() if column.dtype == object and "name" in key]
-    holding = [key for key, column in layer.columns.items() if wanted and tidy(wanted) in map(tidy, column)]
-    for key in (*holding, *_NAME_COLUMNS[:-1], *texts, _NAME_COLUMNS[-1]):
-        names = ["" if value is None or value != value else str(value).strip() for value in layer.columns.get(key, [])]
-        if any(names):
-            return names
+    # The farm's name is the same for all of its fields.
+    texts.sort(key=lambda key: -len(set(columns[key])))
+    naming = [key for key in (*_NAME_COLUMNS[:-1], *texts, _NAME_COLUMNS[-1]) if any(columns.get(key, []))]
+    picks = {key: tuple(tidy(name) == tidy(wanted or "") for name in columns[key]) for key in (*naming, *columns)}
+    holding = [key for key, picked in picks.items() if wanted and any(picked)]
+    if len({picks[key] for key in holding}) > 1 and holding[0] not in naming:
+        raise GeoweedError(
+            f"--field {wanted} means different shapes in the columns {_listed(holding)} of {layer.name}: "
+            "rename the right one to `field`"
+        )
+    if keys := holding or naming:
+        return columns[keys[0]]
     return [layer.name if among_others else ""] * len(layer.shapes)
 
 

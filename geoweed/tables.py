@@ -22,6 +22,11 @@ def column_key(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"[(\[].*?[)\]]", "", heading).lower()).strip("_")
 
 
+def cell_text(value: object) -> str:
+    """A missing value is empty, and a whole number has no decimals, though its column holds reals."""
+    return "" if value is None or value != value else re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
+
+
 def read_table(location: storage.Location, is_header: Callable[[list[str]], bool], expected: str) -> list[Row]:
     """The rows under the first line that `is_header` accepts, with any separator. Titles and blanks are passed over."""
     name = storage.redact(location)
@@ -58,7 +63,7 @@ def _rows(name: str, keys: list[str], lines: list[tuple[int, list[str]]]) -> lis
 
 def parse_number(text: str) -> float:
     """A number with a decimal point or comma, and any grouping. Raises ValueError, also for the ambiguous `1,234`."""
-    text = re.sub(r"[\s'’°]", "", text).replace("−", "-")
+    text = re.sub(r"[\s'’](?=\d{3}(?!\d))|^['\s]+|[\s°]+$|(?<=[-+])\s+", "", text.replace("−", "-"))
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
         raise ValueError("its comma could mark decimals or thousands")
     marks = re.findall("[.,]", text)

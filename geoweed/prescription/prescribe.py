@@ -9,7 +9,7 @@ from typing import Any
 from geoweed import storage
 from geoweed.classes import tidy
 from geoweed.errors import GeoweedError, warn
-from geoweed.fields import Outline, read_boundary, read_exclusion, read_line
+from geoweed.fields import Outline, lone_field, read_boundary, read_exclusion, read_line
 from geoweed.outputs import delivery
 from geoweed.prescription.decide import check_products, make_plan
 from geoweed.prescription.export import Export, write_exports
@@ -108,7 +108,7 @@ def prescribe(
     """
     order, result, field = Order.of(**options), open_result(result), options.get("field")
     if field and not (order.boundary or order.line or (result.boundary and tidy(result.boundary.name) == tidy(field))):
-        raise GeoweedError(f"--field {field} chooses among the fields of a file: name that too, with --boundary")
+        raise lone_field(field)
     written = fulfil(order, result, out, overwrite)
     for note in written.notes:
         warn(note)

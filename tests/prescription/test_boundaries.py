@@ -1,0 +1,41 @@
+import pytest
+import shapely
+
+from geoweed import GeoweedError
+from geoweed.fields import read_boundary
+from tests.helpers import write_shapes
+
+FIELDS = [shapely.box(200 * number, 0, 200 * number + 100, 100 * (number + 1)) for number in range(3)]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"farm_id": [1, 1, 1], "field": [2, 1, 3]},
+        {"id": [1, 2, 3], "name": ["3", "1", "2"]},
+        {"field": [2.0, 1.0, 3.0]},
+        {"name": ["North", "South", "East"], "parcel": [2, 1, 3]},
+    ],
+)
+def test_a_field_is_chosen_by_the_column_that_names_it(tmp_path, columns):
+    assert read_boundary(write_shapes(tmp_path / "a.shp", FIELDS, **columns), "1").shape.equals(FIELDS[1])
+
+
+@pytest.mark.parametrize(
+    ("columns", "field", "message"),
+    [
+        ({"FARM_NAME": ["Home"] * 3, "FLD_NAME": ["N", "S", "E"]}, None, "several fields"),
+        ({"farm_id": [1, 1, 1], "parcel": [2, 1, 3]}, "1", "'farm_id', 'parcel'"),
+    ],
+)
+def test_an_open_choice_of_field_is_refused(tmp_path, columns, field, message):
+    with pytest.raises(GeoweedError, match=message):
+        read_boundary(write_shapes(tmp_path / "a.shp", FIELDS, **columns), field)
+
+
+def test_a_closed_line_is_a_field_unless_it_lies_on_one(tmp_path):
+    shapes = [FIELDS[0], shapely.LineString(FIELDS[0].buffer(-10).exterior), shapely.LineString(FIELDS[1].exterior)]
+    path = write_shapes(tmp_path / "a.gpkg", shapes, name=["North", "headland", "South"])
+    assert read_boundary(path, "all").shape.area == 30_000
+    with pytest.raises(GeoweedError, match=r"\('North', 'South'\)"):
+        read_boundary(path)
