@@ -60,7 +60,7 @@ def choose_names(
         if len(given) != count:
             raise GeoweedError(f"--bands names {len(given)} bands, but {file} has {count}. Name each, or use `skip`")
         names = list(given)
-    elif all(name for name in described[:-1]) and count > 2 and (described[-1] or alpha[-1] or count == 4):
+    elif all(name for name in described[:-1]) and count > 1 and (described[-1] or alpha[-1] or count == 4):
         names = [name or ALPHA for name in described]
     elif sum(name in SPECTRAL for name in described) >= 3:
         names = [name or (ALPHA if is_alpha else SKIP) for name, is_alpha in zip(described, alpha, strict=True)]

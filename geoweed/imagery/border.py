@@ -22,15 +22,15 @@ def undeclared_border(values: Array) -> Array | None:
 
     A shadow or a white stone is too small or too uneven to count.
     """
-    if not _is_fill(values[:, ::4], slack=2).any():
+    if not is_fill(values[:, ::4], slack=2).any():
         return None
-    solid = shrink(_is_fill(values, slack=2).view(np.uint8), 1, 3)
+    solid = shrink(is_fill(values, slack=2).view(np.uint8), 1, 3)
     if not solid.any():
         return None
-    return np.asarray(grow(solid, 1, 3, 9).view(bool) & _is_fill(values, slack=20))
+    return np.asarray(grow(solid, 1, 3, 9).view(bool) & is_fill(values))
 
 
-def _is_fill(values: Array, slack: int) -> Array:
+def is_fill(values: Array, slack: int = 20) -> Array:
     """`slack` is in 255ths of the range."""
     darkest, brightest = values.min(axis=0), values.max(axis=0)
     if values.dtype == np.uint8:

@@ -13,6 +13,7 @@ from geoweed import storage
 from geoweed.errors import GeoweedError
 from geoweed.imagery import unpacked
 from geoweed.imagery.bands import name_in_file_name
+from geoweed.imagery.border import is_fill
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.rasters import open_raster
 from geoweed.jit import Array
@@ -48,6 +49,11 @@ class Source(ABC):
     @property
     def locations(self) -> list[str]:
         """What to open to get the same source again."""
+        return []
+
+    @property
+    def files(self) -> list[str]:
+        """Every file that the pixels come from."""
         return []
 
     def narrowed(self, window: Window) -> "Source":
@@ -90,13 +96,13 @@ class Files(Source):
         ]
         header = replace(first, name=storage.redact(addresses[0]), grid=first.grid.cut(whole))
         if len(first.tags) > 2 or len(parts) == 1:
-            return cls(header, (tuple(parts),), tuple(addresses))
+            return cls(header, (_side_by_side(parts),), tuple(addresses))
         layers: dict[str, list[_Part]] = {}
         for part, own in zip(parts, headers, strict=True):
             band = name_in_file_name(storage.name_of(own.name)) or own.descriptions[0] or own.name
             layers.setdefault(band, []).append(part)
         header = replace(header, descriptions=tuple(layers), tags=("undefined",) * len(layers))
-        return cls(header, tuple(map(tuple, layers.values())), tuple(addresses))
+        return cls(header, tuple(map(_side_by_side, layers.values())), tuple(addresses))
 
     def read(self, window: Window, bands: Sequence[int]) -> tuple[Array, Array | None]:
         if len(self.layers) == 1:
@@ -107,29 +113,45 @@ class Files(Source):
 
     def _read_layer(self, parts: tuple[_Part, ...], window: Window, bands: Sequence[int]) -> tuple[Array, Array | None]:
         if len(parts) == 1 and parts[0].window.overlap(window) == window:
-            return _read(parts[0], window, bands)
+            return _read(parts[0], window, bands, alone=len(self.layers) == 1)
         values, valid = np.zeros((len(bands), *window.shape), self.header.dtype), np.zeros(window.shape, bool)
         for part in parts:
             shared = part.window.overlap(window)
             if not shared.empty:
                 piece, mask = _read(part, shared, bands, alone=False)
-                rows, columns = shared.within(window).slices
-                np.copyto(values[:, rows, columns], piece, where=True if mask is None else mask)
-                valid[rows, columns] |= True if mask is None else mask
+                at, wanted = shared.within(window).slices, np.ones(shared.shape, bool) if mask is None else mask
+                if valid[at].any():
+                    # A tile's undeclared border must not cover the ground of another.
+                    wanted &= ~valid[at] | is_fill(values[(..., *at)]) | ~is_fill(piece)
+                np.copyto(values[(..., *at)], piece, where=wanted)
+                valid[at] |= wanted
         return values, valid
 
     def version(self) -> list[str]:
+        return [storage.version_of(location) for location in self.files]
+
+    @property
+    def files(self) -> list[str]:
         files = [part.location for layer in self.layers for part in layer]
         for location in list(files):
             with open_raster(location) as dataset:
                 # A VRT's own file stays the same when the files behind it change.
                 if dataset.driver == "VRT" and not storage.is_url(location):
                     files += [name for name in dataset.files[1:] if storage.exists(name)]
-        return [storage.version_of(location) for location in files]
+        return files
 
     @property
     def locations(self) -> list[str]:
         return list(self.given)
+
+
+def _side_by_side(parts: Sequence[_Part]) -> tuple[_Part, ...]:
+    corners: dict[tuple[int, ...], _Part] = {}
+    for part in parts:
+        if (other := corners.setdefault(part.window[:2], part)) is not part:
+            names = " and ".join(storage.redact(own.location) for own in (part, other))
+            raise GeoweedError(f"{names} lie on the same ground: map each of them on its own")
+    return tuple(parts)
 
 
 def _expand(address: str) -> list[str]:
@@ -161,8 +183,6 @@ def _place(header: Header, first: Header) -> Window:
         return grid.window
     if (len(header.tags), header.dtype) != (len(first.tags), first.dtype):
         raise GeoweedError(f"{header.name} and {first.name} have different bands, so they are not parts of one mosaic")
-    if len(header.tags) > 2 and grid.transform == first.grid.transform:
-        raise GeoweedError(f"{header.name} and {first.name} lie on the same ground: map each of them on its own")
     corners = np.column_stack(first.grid.row_column(*grid.corners().T))
     top, left = np.rint(corners[0]).astype(int).tolist()
     window = Window(top, left, top + grid.height, left + grid.width)
@@ -172,7 +192,7 @@ def _place(header: Header, first: Header) -> Window:
     return window
 
 
-def _read(part: _Part, window: Window, bands: Sequence[int], alone: bool = True) -> tuple[Array, Array | None]:
+def _read(part: _Part, window: Window, bands: Sequence[int], alone: bool) -> tuple[Array, Array | None]:
     spans = window.within(part.window).spans
     plain = unpacked.unpacked(part.location, part.packed_version) if part.packed_version else None
     with open_raster(plain.path if plain else part.location) as dataset:

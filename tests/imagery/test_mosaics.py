@@ -90,6 +90,27 @@ def test_folders_of_tiles_and_of_bands(tmp_path):
         assert Mosaic.open(tmp_path / name).grid.transform == PLACE["transform"]
 
 
+def test_a_tile_s_black_border_does_not_cover_another_s_ground(tmp_path):
+    later = RGB[..., 50:].copy()
+    later[..., :30] = 0
+    write(tmp_path / "a.tif", RGB[..., :100], **PLACE)
+    write(tmp_path / "b.tif", later, crs=UTM, transform=PLACE["transform"] @ Affine.translation(50, 0))
+    values, valid = whole(tmp_path)
+    assert valid.all() and (values == RGB).all()
+
+
+def test_band_files_have_their_own_nodata_and_come_from_one_flight(tmp_path):
+    bands = RGB.astype(np.uint16)
+    bands[1][~INSIDE] = 65535
+    for name, band in zip(("red", "green", "blue"), bands, strict=True):
+        write(tmp_path / f"may_{name}.tif", band, nodata=65535, **PLACE)
+    assert (whole(tmp_path)[1] == INSIDE).all()
+    assert Mosaic.open([tmp_path / "may_red.tif", tmp_path / "may_green.tif"]).bands == ("red", "green")
+    write(tmp_path / "june_red.tif", bands[0], **PLACE)
+    with pytest.raises(GeoweedError, match="same ground"):
+        Mosaic.open(tmp_path)
+
+
 def test_what_a_file_does_not_say_is_asked_for(tmp_path):
     with pytest.raises(GeoweedError, match="--bands"):
         Mosaic.open(write(tmp_path / "five.tif", np.vstack([RGB, RGB[:2]]), **PLACE))
