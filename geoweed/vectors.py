@@ -65,6 +65,11 @@ def read_columns(path: Path, columns: list[str], **selection: Any) -> dict[str, 
     return dict(zip(meta["fields"], values, strict=True))
 
 
+def check_geopackage(location: storage.Location) -> None:
+    if not storage.name_of(location).lower().endswith(".gpkg"):
+        raise GeoweedError(f"{storage.redact(location)} must end in .gpkg")
+
+
 def write_layer(
     path: Path,
     name: str,

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from geoweed import storage
 from geoweed.errors import GeoweedError
 from geoweed.features import photo
 from geoweed.features.texture import quantised
-from geoweed.imagery.bands import ALPHA, choose_names, known_name, parse_names
+from geoweed.imagery.bands import ALPHA, SKIP, choose_names, known_name, parse_names
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.imagery.sources import open_source
@@ -52,7 +53,7 @@ class Grey:
                 else known_name(plane) or plane
             )
             names = list(known)
-        read = tuple(name for name in dict.fromkeys(names) if name != ALPHA)
+        read = tuple(name for name in dict.fromkeys(names) if name != ALPHA and (name != SKIP or name == plane))
         if plane in DERIVED and plane != "grey" and not set(_RGB) <= set(read):
             raise GeoweedError(f"{plane} needs red, green and blue, but {header.name} has {', '.join(read)}")
         if plane not in (*DERIVED, *read):
@@ -74,6 +75,11 @@ class Grey:
     @property
     def grid(self) -> Grid:
         return self.mosaic.grid
+
+    def check_output(self, location: storage.Location, overwrite: bool) -> None:
+        if storage.absolute(location) in self.mosaic.source.files:
+            raise GeoweedError(f"{storage.redact(location)} is the image itself: name another file to write")
+        storage.refuse_existing(location, overwrite)
 
     def read(self, window: Window, levels: int = 256) -> tuple[Array, Array]:
         values, valid = self.mosaic.read(window, self.bands)

@@ -58,9 +58,11 @@ def write_segments(
     """
     check_choice("method", method, METHODS)
     check_range("smoothness", smoothness, 0.01, 100)
-    for location in filter(None, (out, polygons)):
-        storage.refuse_existing(location, overwrite)
+    if polygons:
+        vectors.check_geopackage(polygons)
     grey = Grey.open(image, band, bands)
+    for location in filter(None, (out, polygons)):
+        grey.check_output(location, overwrite)
     whole = grey.grid.window
     samples = (grey.read(window) for window, _ in zip(spread_tiles(whole, 256), range(32), strict=False))
     noise = float(np.median([noise_of(*sample) for sample in samples if sample[1].any()] or [2]))

@@ -54,8 +54,8 @@ def write_texture(
     as_table = storage.name_of(out).lower().endswith(".csv")
     if regions is not None and not as_table:
         raise GeoweedError("features per region are a table: name an output that ends in .csv")
-    storage.refuse_existing(out, overwrite)
     grey, wanted = Grey.open(image, band, bands, value_range), texture.feature_indexes(features)
+    grey.check_output(out, overwrite)
     steps = [(dy * distance, dx * distance) for dy, dx in texture.DIRECTIONS.values()]
     endings = {"mean": [""], "spread": ["", "_spread"], "each": [f"_{angle}" for angle in texture.DIRECTIONS]}[
         directions

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from geoweed import model_file, storage
+from geoweed.errors import GeoweedError
 from geoweed.fewshot.describe import Describer
 from geoweed.fewshot.learn import describer_of
 from geoweed.fewshot.networks import TUNED_SIZE, Network, torch
@@ -32,6 +33,8 @@ def finetune(
     check_choice("loss", loss, LOSSES)
     check_range("epochs", epochs, 0.001, 10_000)
     model_file.check_replaceable(out, overwrite)
+    if storage.name_of(network).lower().endswith(".gwm"):
+        raise GeoweedError("a tuned network cannot be tuned again: start from the plain one, with all the pictures")
     photos, labels, names = labelled_photos(folder)
     rng, name = np.random.default_rng(seed), describer_of("embedding", network).network
     torch.manual_seed(seed)

@@ -49,3 +49,18 @@ def test_every_relaxation_finds_the_regions_with_no_seams(tmp_path, method):
     assert polygons["mean"].values == pytest.approx(
         np.bincount(found.ravel(), grey.ravel())[1:] / polygons.pixels.values
     )
+
+
+def test_the_image_is_never_replaced_and_skipped_bands_do_not_count(tmp_path):
+    grey = scene(100, 120)[0]
+    image = write(
+        tmp_path / "a.tif", np.stack([grey, grey, grey, grey.T.reshape(grey.shape)]), photometric="minisblack"
+    )
+    for analyse in (geoweed.write_segments, geoweed.write_texture):
+        with pytest.raises(geoweed.GeoweedError, match="the image itself"):
+            analyse(image, image, overwrite=True)
+    with pytest.raises(geoweed.GeoweedError, match="must end in"):
+        geoweed.write_segments(image, tmp_path / "b.tif", polygons=tmp_path / "b.shp")
+    geoweed.write_segments(image, tmp_path / "b.tif", bands="red,green,blue,skip")
+    geoweed.write_segments(write(tmp_path / "grey.tif", grey), tmp_path / "c.tif")
+    assert (read(tmp_path / "b.tif") == read(tmp_path / "c.tif")).all()
