@@ -44,8 +44,12 @@ class Stored:
 def hash_of(location: storage.Location) -> str | None:
     """That of the model in a file, if it holds one."""
     with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(io.BytesIO(storage.read(location))) as archive:
-        return _digest(map(archive.read, archive.namelist()))
+        return _digest_of(archive)
     return None
+
+
+def _digest_of(archive: zipfile.ZipFile) -> str:
+    return _digest(map(archive.read, archive.namelist()))
 
 
 def _digest(members: Iterable[bytes]) -> str:
@@ -111,7 +115,7 @@ def load(
                     f"{name} comes from `{_MADE_BY[found]}`, but a file from `{_MADE_BY[kind.__name__]}` is needed here"
                 )
             model = decode(description["model"])
-            digest = _digest(map(archive.read, archive.namelist()))
+            digest = _digest_of(archive)
         if upgrade:
             model = upgrade(model, description["version"])
         # Results name their model by this, so an upgrade must not change it.

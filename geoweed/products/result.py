@@ -87,8 +87,7 @@ class Result:
         variable = stores.on_grid("species_cover", grid, cells.CHUNK, "float32", float("nan"), {}, len(names))
         found, cell_px = np.empty(grid.window.shape, bool), np.prod(self.summary["cell_px"])
         for window in grid.window.tiles(cells.CHUNK):
-            cover = variable.decode(storage.read(self.file(f"weeds.zarr/{variable.key(window)}")))
-            cover = cover[np.isin(names, species), : window.shape[0], : window.shape[1]].sum(axis=0)
+            cover = variable.read(self.file("weeds.zarr"), window, every_chunk=True)[np.isin(names, species)].sum(0)
             found[window.slices] = np.rint(cover * self.read_cells("imaged_fraction", window) * cell_px) >= least_px
         return found
 

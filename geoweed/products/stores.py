@@ -55,13 +55,14 @@ class Variable:
         return np.frombuffer(decompress(data), self.dtype).reshape(self.chunks)
 
     def read(self, store: str, window: Window, every_chunk: bool = False) -> Array:
-        """A window of a (y, x) variable. Unless `every_chunk` is stored, those that are not have no imaged ground."""
-        out, side = np.full(window.shape, self.fill or 0, self.dtype), self.chunks[-1]
+        """A window of the ground. Unless `every_chunk` is stored, those that are not have no imaged ground."""
+        out, side = np.full((*self.shape[:-2], *window.shape), self.fill or 0, self.dtype), self.chunks[-1]
         for part in window.tiles(side):
             location = f"{store}/{self.key(part)}"
             if every_chunk or storage.exists(location):
                 chunk = Window(part.top // side * side, part.left // side * side, 0, 0)
-                out[part.within(window).slices] = self.decode(storage.read(location))[part.within(chunk).slices]
+                values = self.decode(storage.read(location))
+                out[(..., *part.within(window).slices)] = values[(..., *part.within(chunk).slices)]
         return out
 
     def metadata(self) -> dict[str, Any]:

@@ -37,14 +37,18 @@ class LabelledImage:
         return np.array([order[name] for name in names], np.uint8)
 
     @cached_property
+    def placed(self) -> list[tuple[DrawnLabels, Array, Array]]:
+        """Each file of shapes, those in working pixels, and which of them lie on the image."""
+        return [(file, *file.in_pixels(self.view)) for file in self.files if isinstance(file, DrawnLabels)]
+
+    @cached_property
     def drawn(self) -> tuple[shapely.STRtree, Array, Array]:
-        """The shapes that lie on the image, in working pixels, with their labels and the files that they are from."""
-        parts = [(np.empty(0, object), np.empty(0, np.uint8), np.empty(0, int))]
-        for number, file in enumerate(self.files):
-            if isinstance(file, DrawnLabels):
-                (shapes, on), labels = file.in_pixels(self.view), self.label_of(list(file.classes))
-                on[on] = ~_contradicted(shapes[on], labels[on], file.features[on], file.location)
-                parts.append((shapes[on], labels[on], np.full(on.sum(), number)))
+        """The shapes to learn from, with their labels and the files that they are from."""
+        parts = [(np.empty(0, object), np.empty(0, np.uint8), np.empty(0, object))]
+        for file, shapes, on in self.placed:
+            labels = self.label_of(list(file.classes))
+            kept = np.flatnonzero(on)[~_contradicted(shapes[on], labels[on], file.features[on], file.location)]
+            parts.append((shapes[kept], labels[kept], np.full(len(kept), file.location, object)))
         shapes, labels, origin = (np.concatenate(column) for column in zip(*parts, strict=True))
         return shapely.STRtree(shapes), labels, origin
 
@@ -71,7 +75,7 @@ class LabelledImage:
                     amounts = np.bincount(self.label_of(file.names) - 1, counts, len(self.classes))
                     note(extent.within(Window(-window.top, -window.left, 0, 0)), amounts)
         tree, labels, origin = self.drawn
-        used |= {self.files[number].location for number in set(origin)}
+        used |= set(origin)
         for shape, label in zip(tree.geometries, labels, strict=True):
             left, top, right, bottom = map(int, shape.bounds)
             margin = 16 if shapely.get_dimensions(shape) == 2 else outlines.REACH_PX
@@ -130,10 +134,9 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
 def _note_strays(images: Sequence[LabelledImage]) -> None:
     placed: dict[str, tuple[Array, Any]] = {}
     for image in images:
-        for file in image.files:
-            if isinstance(file, DrawnLabels):
-                _, before = placed.get(file.location, (None, False))
-                placed[file.location] = file.features, before | file.in_pixels(image.view)[1]
+        for file, _, on in image.placed:
+            _, before = placed.get(file.location, (None, False))
+            placed[file.location] = file.features, before | on
     for location, (features, on) in placed.items():
         if not on.all():
             warn(f"{location}: left out what is off the image: {listed(list(dict.fromkeys(features[~on])))}")
