@@ -3,10 +3,11 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 from rasterio.vrt import WarpedVRT
 
@@ -17,7 +18,7 @@ from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.rasters import CLASS_NAMES_TAG, open_raster
 from geoweed.imagery.view import View
 from geoweed.jit import Array
-from geoweed.tables import column_key, parse_number, read_table
+from geoweed.tables import cell_text, column_key, parse_number, read_table
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".vrt", ".img", ".jp2")
 _LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude"), ("lat", "latitude")
@@ -65,7 +66,8 @@ class RasterLabels:
                 codes = dataset.read(1, window=window.spans)
             else:
                 crs = own.crs or grid.crs or "EPSG:3857"
-                with WarpedVRT(dataset, src_crs=crs, **grid.cut(window).profile() | {"crs": grid.crs or crs}) as warped:
+                target = grid.cut(window).profile() | {"crs": grid.crs or crs}
+                with WarpedVRT(dataset, src_crs=crs, src_transform=own.transform, **target) as warped:
                     codes = warped.read(1)
             if dataset.nodata or codes.dtype.kind == "f":
                 codes[(codes == dataset.nodata) | np.isnan(codes)] = 0
@@ -87,6 +89,7 @@ class DrawnLabels:
     features: Array
     """What to call each shape in a message."""
     crs: str | None
+    is_crs_guessed: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -98,7 +101,10 @@ class DrawnLabels:
 
     def in_pixels(self, view: View) -> tuple[Array, Array]:
         """The shapes as (column, row) in working pixels, and which of them lie on the image."""
-        grid, shapes = view.grid, vectors.reproject(self.shapes, self.crs, view.grid.crs)
+        grid = view.grid
+        # In a local system, small numbers that were taken for degrees are metres.
+        is_local = grid.crs and pyproj.CRS(grid.crs).is_engineering
+        shapes = vectors.reproject(self.shapes, None if is_local and self.is_crs_guessed else self.crs, grid.crs)
         if (
             view.mosaic.source.header.grid.transform.is_identity
             and np.median(shapely.get_coordinates(shapes)[:, 1]) < 0
@@ -123,7 +129,14 @@ def read_labels(location: storage.Location, class_names: Sequence[str], class_co
             )
         return RasterLabels(address, tuple(names))
     read = _read_points if suffix in (".csv", ".tsv", ".txt") else _read_shapes
-    return _tidied(storage.redact(location), *read(address, class_column), class_names)
+    labels = _tidied(storage.redact(location), *read(address, class_column), class_names)
+    if (
+        labels.crs is None
+        and read is _read_points
+        and (np.abs(shapely.get_coordinates(labels.shapes)) <= (180, 90)).all()
+    ):
+        return replace(labels, crs=vectors.WGS84, is_crs_guessed=True)
+    return labels
 
 
 def raster_names(location: storage.Location) -> list[str]:
@@ -134,24 +147,25 @@ def raster_names(location: storage.Location) -> list[str]:
 
 def _read_shapes(location: str, class_column: str) -> tuple[list[tuple[str, Any, Any]], str | None]:
     layers = [layer for layer in vectors.read_layers(location) if any(shape is not None for shape in layer.shapes)]
-    column = class_column.strip().lower()
-    if location.lower().endswith((".kml", ".kmz")) and not any(column in layer.columns for layer in layers):
-        column = "name"
-    labelled = [layer for layer in layers if column in layer.columns]
+    keys = [class_column.strip().lower(), *["name"] * location.lower().endswith((".kml", ".kmz"))]
+    columns = {layer.name: [layer.columns[key] for key in keys if key in layer.columns] for layer in layers}
+    labelled = [layer for layer in layers if columns[layer.name]]
     if layers and not labelled:
         raise GeoweedError(
             f"{storage.redact(location)} has no column {class_column!r}, only "
             f"{', '.join(layers[0].columns) or 'shapes'}: "
             "name the one that holds the classes with --class-column"
         )
-    crs = labelled[0].crs if labelled else None
-    return [
-        (f"feature {number}" + (f" of layer {layer.name}" if len(labelled) > 1 else ""), shape, name)
-        for layer in labelled
-        for number, shape, name in zip(
-            layer.ids, vectors.reproject(layer.shapes, layer.crs, crs), layer.columns[column], strict=True
-        )
-    ], crs
+    if others := [f"layer {layer.name}" for layer in layers if not columns[layer.name]]:
+        warn(f"{storage.redact(location)}: left out {listed(others)}, with no column {class_column!r}")
+    crs, features = labelled[0].crs if labelled else None, list[tuple[str, Any, Any]]()
+    for layer in labelled:
+        names = max(columns[layer.name], key=lambda column: any(map(cell_text, column)))
+        called = [
+            f"feature {number}" + (f" of layer {layer.name}" if len(labelled) > 1 else "") for number in layer.ids
+        ]
+        features += zip(called, vectors.reproject(layer.shapes, layer.crs, crs), names, strict=True)
+    return features, crs
 
 
 def _read_points(location: str, class_column: str) -> tuple[list[tuple[str, Any, Any]], str | None]:
@@ -168,16 +182,15 @@ def _read_points(location: str, class_column: str) -> tuple[list[tuple[str, Any,
     for point, row in zip(points, rows, strict=True):
         for index, key in enumerate(axes):
             try:
-                point[index] = parse_number(row.cells[key])
+                point[index] = parse_number(row.cells[key]) if row.cells[key] else np.nan
             except ValueError as error:
                 raise GeoweedError(
                     f"{storage.redact(location)}, line {row.line}: {key} is {row.cells[key]!r}, and {error}"
                 ) from None
-    in_degrees = axes[0] in _LONGITUDE or (np.abs(points) <= (180, 90)).all()
     features = [
         (f"line {row.line}", shapely.Point(point), row.cells[column]) for row, point in zip(rows, points, strict=True)
     ]
-    return features, vectors.WGS84 if in_degrees else None
+    return features, vectors.WGS84 if axes[0] in _LONGITUDE else None
 
 
 def _tidied(
@@ -185,7 +198,7 @@ def _tidied(
 ) -> DrawnLabels:
     kept, empty, unnamed = [], [], []
     for feature, shape, value in features:
-        name = "" if value is None or value != value else tidy(value).removesuffix(".0")
+        name = tidy(cell_text(value))
         if name.isdigit() and 0 < int(name) <= len(class_names):
             name = class_names[int(name) - 1]
         if shape is None or shapely.is_empty(shape) or not np.isfinite(shapely.bounds(shape)).all():
