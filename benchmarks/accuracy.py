@@ -101,42 +101,36 @@ def few_labels(bench):
         yield name, *(miou(field, reshape) for field in bench.fields)
 
 
-def labelling_loop(bench, rounds=1, added=30):
+def labelling_loop(bench, draws=4, added=30):
     """From 4 clicks a class, add suggested or random plants. The training labels play the analyst, and judge."""
-    yield "field", "4 clicks a class", f"{added} more, suggested", f"{added} more, at random"
+    yield "field", "draw", "4 clicks a class", f"{added} more, suggested", f"{added} more, at random"
     for field in bench.fields:
-        truth, transform, crs = _read(field / "train_labels.tif")
-        names, scores = np.array(["", *class_names(field).split(",")]), []
-        patches = ndimage.label(truth > 1)[0]
-        plants = np.array(
-            [_middle(patches, box, number) for number, box in enumerate(ndimage.find_objects(patches), 1)]
-        )
-        plants = plants[np.bincount(patches.ravel())[1:] * transform.a**2 >= WEEDY_M2]
+        scores = []
+        for draw in range(draws):
+            scores.append(_one_loop(bench, field, added, np.random.default_rng(draw)))
+            yield field.name, draw + 1, *scores[-1]
+        yield field.name, "mean", *np.mean(scores, axis=0)
 
-        def miou(at, field=field, truth=truth, transform=transform, crs=crs, names=names):
-            points = geopandas.points_from_xy(*(transform @ (at[:, 1] + 0.5, at[:, 0] + 0.5)), crs=crs)
-            geopandas.GeoDataFrame({"class": names[truth[tuple(at.T)]]}, geometry=points).to_file(
-                path := bench.fresh("labels.gpkg")
-            )
-            return bench.scores(field, bench.train(field, path), field / "train.tif", field / "train_labels.tif")[
-                "miou"
-            ]
 
-        for rng in map(np.random.default_rng, range(rounds)):
-            first = np.vstack(
-                [rng.choice(plants[truth[tuple(plants.T)] == code], 4, replace=False) for code in range(2, len(names))]
-            )
-            start = miou(first)
-            geoweed.suggest_labels(bench.work / "result", bench.fresh("next.gpkg"), added)
-            asked = geopandas.read_file(bench.work / "next.gpkg", layer="labels").geometry
-            suggested = np.column_stack((~transform @ (asked.x.values, asked.y.values))[::-1]).astype(int)
-            scores.append(
-                [
-                    start,
-                    *(miou(np.vstack([first, more])) for more in (suggested, rng.choice(plants, added, replace=False))),
-                ]
-            )
-        yield field.name, *np.mean(scores, axis=0)
+def _one_loop(bench, field, added, rng):
+    truth, transform, crs = _read(field / "train_labels.tif")
+    names, patches = np.array(["", *class_names(field).split(",")]), ndimage.label(truth > 1)[0]
+    plants = np.array([_middle(patches, box, number) for number, box in enumerate(ndimage.find_objects(patches), 1)])
+    plants = plants[np.bincount(patches.ravel())[1:] * transform.a**2 >= WEEDY_M2]
+
+    def miou(*clicks):
+        rows, columns = np.vstack(clicks).T
+        points = geopandas.points_from_xy(*(transform @ (columns + 0.5, rows + 0.5)), crs=crs)
+        labels = bench.fresh("labels.gpkg")
+        geopandas.GeoDataFrame({"class": names[truth[rows, columns]]}, geometry=points).to_file(labels)
+        return bench.scores(field, bench.train(field, labels), field / "train.tif", field / "train_labels.tif")["miou"]
+
+    first = [rng.choice(plants[truth[tuple(plants.T)] == code], 4, replace=False) for code in range(2, len(names))]
+    start = miou(*first)
+    geoweed.suggest_labels(bench.work / "result", bench.fresh("next.gpkg"), added)
+    asked = geopandas.read_file(bench.work / "next.gpkg", layer="labels").geometry
+    suggested = np.column_stack((~transform @ (asked.x.values, asked.y.values))[::-1]).astype(int)
+    return start, miou(*first, suggested), miou(*first, rng.choice(plants, added, replace=False))
 
 
 def _middle(patches, box, number):

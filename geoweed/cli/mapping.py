@@ -106,7 +106,7 @@ def _train(images: list[str], out: str, overwrite: bool = False, **given: Any) -
         for name in (name for names in given.pop(role, []) for name in names.split(",")):
             if roles.setdefault(name, role) != role:
                 raise GeoweedError(f"the class {name!r} is given two roles, {roles[name]} and {role}")
-    print("Training. This takes up to a minute.", file=sys.stderr)
+    print("Training. This takes a minute or two.", file=sys.stderr)
     model = geoweed.train(images, roles=roles, **given)
     model.save(out, overwrite)
     if model.accuracy:

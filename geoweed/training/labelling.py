@@ -37,12 +37,13 @@ def suggest_labels(result: storage.Location | Result, out: storage.Location, cou
     """Write points on the plants whose labels would help most. Their `class` is empty, for a person to fill in."""
     check_range("count", count, 1, 2000)
     result = open_result(result)
-    if not (found := suggestions(result, count)):
+    found, name_of = suggestions(result, count), {entry.code: entry.name for entry in result.classes}
+    if not len(found.code):
         raise GeoweedError(f"{storage.redact(result.location)} has no plants to ask about")
-    places, names, chances = zip(*found, strict=True)
-    layer = "Point", shapely.points(places), {"suggested": names, "probability": chances}
-    _write(out, result.grid.crs, result.classes, {"labels": layer})
-    return len(found)
+    points = shapely.points(*result.grid.xy(found.row + 0.5, found.column + 0.5))
+    columns = {"suggested": [name_of[code] for code in found.code], "probability": found.weed}
+    _write(out, result.grid.crs, result.classes, {"labels": ("Point", points, columns)})
+    return len(points)
 
 
 def _write(
@@ -51,8 +52,7 @@ def _write(
     classes: Sequence[ClassInfo],
     layers: dict[str, tuple[str, Array, dict[str, Any]]],
 ) -> None:
-    if not storage.name_of(out).lower().endswith(".gpkg"):
-        raise GeoweedError(f"{storage.redact(out)} must end in .gpkg")
+    vectors.check_geopackage(out)
     if storage.exists(out):
         raise GeoweedError(
             f"{storage.redact(out)} already exists and may hold your labels, so it is never replaced: name another file"

@@ -29,6 +29,8 @@ _SIZES_PX, _EDGES, _EDGES_IN_AREAS = (80, 2000), (0.55, 0.31), (0.5, 0.25)
 
 An area shows the plant's greenest leaf, where a click shows any leaf, so its levels are lower.
 """
+_THIN_LEAF_M = 0.003
+"""Coarser pixels blend thin leaves with the soil, so a plant's edge lies as low as a larger one's."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
@@ -68,7 +70,7 @@ def interpret(
             is_exact = np.array_equal(meant, inside)
             inferred[part][meant] = ~(inside & (is_exact or not is_area))[meant]
         else:
-            meant = inside if is_area else _grown(inside, _SPOT_PX - _AIM_PX)
+            meant = inside if is_area else _grown(inside, max(_SPOT_PX / _coarseness(pixel_m) - _AIM_PX, 0))
             leaves = green[part] > _CLEARLY_GREEN
             # Stray seedlings in a patch of soil are left out. Where it is mostly green, that was the point.
             if label == 1:
@@ -92,7 +94,7 @@ def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tupl
         return inside, np.zeros_like(inside)
     level = (green - soil) / (peak - soil)
     cores = ndimage.label(level > 0.5, _EIGHT)[0]
-    size = np.bincount(cores.ravel())[cores[inside & (cores > 0)]].max()
+    size = np.bincount(cores.ravel())[cores[inside & (cores > 0)]].max() * _coarseness(pixel_m)
     leaves = level > np.interp(np.log(size), np.log(_SIZES_PX), _EDGES_IN_AREAS if is_area else _EDGES)
     if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
         return inside, (_grown(inside, _RING_PX) & ~leaves) | (_grown(inside, _RIM_PX) & (level < _LEAF))
@@ -109,6 +111,10 @@ def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tupl
         if (plant & ~_grown(inside, min(_WHOLE_M / pixel_m, REACH_PX - _RING_PX - _AIM_PX))).any():
             plant &= _grown(inside, min(_CLOSE_M / pixel_m, REACH_PX / 2))
     return plant, (inside | _grown(plant, _RING_PX)) & ~leaves
+
+
+def _coarseness(pixel_m: float) -> float:
+    return max(pixel_m / _THIN_LEAF_M, 1)
 
 
 def _body(leaves: Array, aim: Array) -> Array:

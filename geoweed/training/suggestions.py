@@ -1,81 +1,108 @@
 """Choosing the plants of a result whose labels would help most.
 
-The oddest plants teach little, so each one chosen is typical of a group, and the groups differ.
+Some are doubtful: mapped as crop, but a little like a weed and standing among weeds. A few odd plants alone would
+teach a wrong picture of each class, so the rest are plain ones, spread over every class and size.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
-from scipy.cluster.vq import kmeans2, vq
+from scipy.spatial import KDTree
 
 from geoweed.classes import role_table
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
-from geoweed.products import plants
+from geoweed.method.prediction import CANDIDATE
+from geoweed.products.plants import cut_px
 from geoweed.products.result import Result
 
-_CROP_SHARE = 0.4
-"""A weed that is mapped as crop shows nowhere else, and labels of weeds alone would make everything look like one."""
-_POOL, _SPECK_PX, _LEAF_PX = 5000, 36, 2
+_DOUBTFUL_SHARE, _CROP_SHARE = 0.25, 0.33
+_SQUARE_PX, _MOST_SQUARES = 1024, 48
+_SPECK_M2, _SPECK_PX, _DEEP_PX = 6e-4, 4, 3
+_NEIGHBOURS, _A_LITTLE = 12, 0.05
 
 
-class Suggestion(NamedTuple):
-    place: tuple[Array, Array]
-    suggested: str
-    probability: float
-    """That it is a weed."""
+class Plants(NamedTuple):
+    """Patches of crop or possible weed, each with a pixel to click on."""
+
+    row: Array
+    column: Array
+    code: Array
+    size_px: Array
+    weed: Array
+    """The chance that it is a weed and not crop."""
+    is_alone: Array
+    """False for a piece of plants that have grown together, where a click is ambiguous."""
 
 
-def suggestions(result: Result, count: int) -> list[Suggestion]:
-    crop = list(_in_the_crop(result, int(_CROP_SHARE * count)))
-    return [*_possible_weeds(result, count - len(crop)), *crop]
+def suggestions(result: Result, count: int) -> Plants:
+    plants = Plants(
+        *map(np.concatenate, zip(*(_plants_in(result, square) for square in _squares(result)), strict=True))
+    )
+    size = plants.size_px / max(_SPECK_M2 / result.grid.pixel_size_m**2, _SPECK_PX)
+    clear = np.minimum(size, 1) ** 2 * np.where(plants.is_alone, 1, 0.1)
+    plain, is_crop = clear * (1 - 3.6 * plants.weed * (1 - plants.weed)), plants.weed < 0.5
+    doubt = np.minimum(plants.weed / _A_LITTLE, 1) * _weeds_around(plants, size >= 1) ** 3
+    order, chosen = np.lexsort((size, plants.code)), np.zeros(len(size), bool)
+    for worth, share in (
+        (is_crop * doubt * clear * np.minimum(size / 3, 1) ** 2, _DOUBTFUL_SHARE),
+        (is_crop * plain, _DOUBTFUL_SHARE + _CROP_SHARE),
+        (~is_crop * plain, 1),
+        (plain, 1),
+    ):
+        chosen[order[_evenly((worth * ~chosen)[order], round(share * count) - chosen.sum())]] = True
+    return Plants(*(column[chosen] for column in plants))
 
 
-def _possible_weeds(result: Result, count: int) -> Iterator[Suggestion]:
-    table, stored = result.read_plants(["species", "probability", *plants.BOX_COLUMNS]), result.pixels.weed_probability
-    top, left, bottom, right = (table[name] for name in plants.BOX_COLUMNS)
-    size, chance = (bottom - top) * (right - left), table["probability"]
-    worth = (chance * (1 - chance) + 0.05) * size**0.25 * np.minimum(size / _SPECK_PX, 1) ** 2
-    pool = _drawn(worth)
-    for index in pool[_typical([np.log(size[pool]), chance[pool], top[pool], left[pool]], count)]:
-        box = Window(*(int(edge[index]) for edge in (top, left, bottom, right)))
-        own = np.nan_to_num(stored[box.slices].values)
-        # What is surer than the plant's own peak belongs to a neighbour.
-        at = _innermost(own * (own <= chance[index] + 1e-3), box)
-        yield Suggestion(result.grid.xy(*np.add(at, 0.5)), table["species"][index], chance[index])
+def _squares(result: Result) -> list[Window]:
+    """A fair sample of the ground that has plants, so that a large field takes no longer than a small one."""
+    cells = np.argwhere(result.read_cells("crop_cover") + result.read_cells("weed_cover") > 0)
+    rng, whole = np.random.default_rng(0), result.grid.window
+    drawn = cells[rng.integers(len(cells), size=100 * _MOST_SQUARES)] if len(cells) else np.zeros((1, 2), int)
+    corners = dict.fromkeys(map(tuple, (drawn * result.summary["cell_px"] // _SQUARE_PX * _SQUARE_PX).tolist()))
+    squares = [Window(top, left, top + _SQUARE_PX, left + _SQUARE_PX).overlap(whole) for top, left in corners]
+    return squares[:_MOST_SQUARES]
 
 
-def _in_the_crop(result: Result, count: int) -> Iterator[Suggestion]:
-    crop, weeds = (np.sqrt(np.nan_to_num(result.read_cells(name))) for name in ("crop_cover", "weed_cover"))
-    cells, stored = np.unravel_index(_drawn(crop.ravel()), crop.shape), result.pixels
-    name_of = {entry.code: entry.name for entry in result.classes}
-    for index in _typical([crop[cells], weeds[cells], *cells], count):
-        corner = np.multiply([axis[index] for axis in cells], result.summary["cell_px"])
-        box = Window(*corner.tolist(), *(corner + result.summary["cell_px"]).tolist())
-        at = _innermost(role_table(result.classes, "crop")[stored.classes[box.slices].values], box)
-        name, chance = name_of[int(stored.classes[at])], float(stored.weed_probability[at])
-        yield Suggestion(result.grid.xy(*np.add(at, 0.5)), name, chance)
+def _plants_in(result: Result, square: Window) -> Plants:
+    stored = result.pixels[["classes", "weed_probability"]].isel(y=square.slices[0], x=square.slices[1]).load()
+    codes, chance = stored.classes.values, stored.weed_probability.values
+    crop = role_table(result.classes, "crop")[codes]
+    leaves = crop | (chance >= CANDIDATE)
+    (rows, columns), patches = np.nonzero(leaves), ndimage.label(leaves, np.ones((3, 3)))[0]
+    cut = cut_px(result.grid)
+    lengths = [max(side.stop - side.start for side in box) for box in ndimage.find_objects(patches)]
+    crop, chance, alone = crop[leaves], chance[leaves], np.array([0, *lengths])[patches[leaves]] <= cut
+    piece = (rows // cut * _SQUARE_PX + columns // cut) * 2 + crop
+    plant = np.unique(np.where(alone, -patches[leaves], piece), return_inverse=True)[1]
+
+    # A plant's centre may lie between its leaves, and a label there would be read as one of the soil.
+    depth, area = ndimage.distance_transform_cdt(leaves)[leaves], np.bincount(plant)
+    deepest = np.zeros(len(area), depth.dtype)
+    np.maximum.at(deepest, plant, depth)
+    off_centre = np.hypot(*(axis - (np.bincount(plant, axis) / area)[plant] for axis in (rows, columns)))
+    at = np.lexsort((off_centre, depth < np.minimum(deepest / 2, _DEEP_PX)[plant], plant))[np.cumsum(area) - area]
+
+    size = np.bincount(plant, crop + chance)
+    weed = np.bincount(plant, chance) / size
+    return Plants(rows[at] + square.top, columns[at] + square.left, codes[leaves][at], size, weed, alone[at])
 
 
-def _drawn(worth: Array) -> Array:
-    if not worth.any():
-        return np.empty(0, int)
-    return np.random.default_rng(0).choice(len(worth), _POOL, p=worth / worth.sum(dtype=np.float64))
+def _weeds_around(plants: Plants, counted: Array) -> Array:
+    """The share of weeds among each plant's nearest neighbours."""
+    if counted.sum() <= _NEIGHBOURS:
+        return np.ones(len(counted))
+    places = np.column_stack([plants.row, plants.column])
+    return np.asarray(plants.weed[counted][KDTree(places[counted]).query(places, _NEIGHBOURS + 1)[1][:, 1:]].mean(1))
 
 
-def _typical(traits: list[Array], count: int) -> Array:
-    """Those nearest to the centres of up to `count` clusters."""
-    table = np.column_stack(traits).astype(float)
-    if not (count := min(count, len(np.unique(table, axis=0)))):
-        return np.empty(0, int)
-    table = (table - table.mean(axis=0)) / (table.std(axis=0) + 1e-9)
-    return np.asarray(np.unique(vq(kmeans2(table, count, minit="++", seed=0)[0], table)[0]))
-
-
-def _innermost(plant: Array, box: Window) -> tuple[int, int]:
-    """A plant's centre may lie between its leaves, and a label there would be read as one of the soil."""
-    inner = ndimage.gaussian_filter(plant.astype(np.float32), _LEAF_PX, mode="constant") * plant
-    row, column = np.unravel_index(np.argmax(inner), inner.shape)
-    return box.top + int(row), box.left + int(column)
+def _evenly(worth: Array, count: int) -> Array:
+    """The indices at `count` even steps through the total worth, taking none twice."""
+    if count >= np.count_nonzero(worth):
+        return np.flatnonzero(worth)
+    total = np.cumsum(worth)
+    found = np.unique(np.searchsorted(total, (np.arange(count) + 0.5) / max(count, 1) * total[-1]))
+    if len(found) == count:
+        return found
+    return np.append(found, _evenly(worth * ~np.isin(np.arange(len(worth)), found), count - len(found)))

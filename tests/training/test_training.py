@@ -15,12 +15,15 @@ from scipy import ndimage
 import geoweed
 from geoweed import GeoweedError, GeoweedWarning
 from geoweed.classes import ROW_CLASSES
-from geoweed.imagery.grid import Window
+from geoweed.imagery.grid import Grid, Window
+from geoweed.imagery.mosaic import Mosaic
 from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
 from geoweed.training.labels import read_labels
 from geoweed.training.outlines import interpret
 from geoweed.training.row_seeds import CROP, WEED, row_seeds
-from tests.helpers import UTM, read, write, write_shapes
+from geoweed.training.train import untrained
+from tests import helpers
+from tests.helpers import UTM, bare, painted_result, put, read, write, write_shapes
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +104,8 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
     ("content", "message"),
     [
         (b"lon,lat,class\n9.1,north,weed", "line 2: lat is 'north'"),
+        ("lon,lat,class\n9°3.5',52°1.25',weed".encode(), "not a number"),
+        (b"lon,lat,class\n9 3.5,52 1.25,weed", "not a number"),
         (b"lon,lat,class\n9,1,52,3,weed", "line 2: more cells"),
         (b"lon,lat,kind\n9,52,weed", "--class-column"),
         ("lon,lat,class\n9,52,weed".encode("utf-16"), "UTF-8"),
@@ -121,6 +126,41 @@ def test_broken_shapes_are_repaired_or_named(tmp_path):
         labels = read_labels(path, [], "class")
     assert shapely.area(labels.shapes).sum() == 0.5
     assert "feature 2, with no shape" in str(notes[0].message) and "feature 3, with no class" in str(notes[1].message)
+
+
+def test_points_in_a_local_system_and_rows_with_no_place(tmp_path):
+    local = 'LOCAL_CS["Local Coordinates (m)",UNIT["metre",1]]'
+    pixels = np.random.default_rng(0).integers(40, 200, (3, 100, 100), np.uint8)
+    image = write(tmp_path / "a.tif", pixels, crs=local, transform=Affine(0.01, 0, 3, 0, -0.01, 5))
+    (tmp_path / "points.csv").write_text("x,y,class\n3.2,4.9,weed\n,,crop\n")
+    with pytest.warns(GeoweedWarning, match="line 3, with no shape"):
+        labels = read_labels(tmp_path / "points.csv", [], "class")
+    placed, _ = labels.in_pixels(untrained([Mosaic.open(image)], ROW_CLASSES)[1][0])
+    assert shapely.get_coordinates(placed).round().tolist() == [[20, 10]]
+
+
+def test_no_layer_is_dropped_in_silence(tmp_path):
+    spot = [shapely.Point(9, 52)]
+    for layer, columns in {"one": {"class": ["crop"]}, "two": {"Name": ["weed"]}}.items():
+        geopandas.GeoDataFrame(columns, geometry=spot, crs=4326).to_file(tmp_path / "two.gpkg", layer=layer)
+    with pytest.warns(GeoweedWarning, match="left out layer two"):
+        assert read_labels(tmp_path / "two.gpkg", [], "class").names == ("crop",)
+    point = "<Point><coordinates>9,52</coordinates></Point>"
+    data = '<ExtendedData><Data name="class"><value>crop</value></Data></ExtendedData>'
+    (tmp_path / "two.kml").write_text(
+        f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document><Folder><name>one</name><Placemark>{data}{point}'
+        f"</Placemark></Folder><Folder><name>two</name><Placemark><name>weed</name>{point}</Placemark></Folder>"
+        "</Document></kml>"
+    )
+    assert read_labels(tmp_path / "two.kml", [], "class").names == ("crop", "weed")
+
+
+def test_a_mask_with_no_georeference_follows_its_resampled_image(tmp_path):
+    codes = np.random.default_rng(0).integers(1, 3, (20, 20), np.uint8).repeat(2, 0).repeat(2, 1)
+    labels = read_labels(write(tmp_path / "mask.png", codes, driver="PNG"), ["soil", "weed"], "class")
+    image = Grid(40, 40, Affine(0.01, 0, 5e5, 0, -0.01, 5e6), UTM)
+    working = image.coarsened(2, 2)
+    assert (labels.read(image, working, working.window) == codes[::2, ::2]).all()
 
 
 def test_shapes_find_their_image_whatever_file_they_are_in(sim, clicks, tmp_path):
@@ -251,10 +291,28 @@ def test_layers_to_label(sim, result, tmp_path):
         geoweed.suggest_labels(result, tmp_path / "new.gpkg")
     geoweed.suggest_labels(result, tmp_path / "next.gpkg", 10)
     asked = geopandas.read_file(tmp_path / "next.gpkg", layer="labels")
-    assert asked.geometry.nunique() == 10 and asked["class"].isna().all() and (asked.suggested == "crop").sum() == 4
+    assert asked.geometry.nunique() == 10 and asked["class"].isna().all() and asked.suggested.nunique() > 1
     x, y = (xarray.DataArray(at.values) for at in (asked.geometry.x, asked.geometry.y))
     truth = rioxarray.open_rasterio(sim / "truth.tif")[0].sel(x=x, y=y, method="nearest").values
     assert (truth[asked.suggested == "crop"] == 2).any() and (truth > 1).sum() >= 8
+
+
+def test_suggestions_from_a_closed_canopy_few_plants_or_none(tmp_path):
+    def asked(name, codes):
+        geoweed.suggest_labels(painted_result(tmp_path / name, codes), tmp_path / f"{name}.gpkg", 12)
+        return geopandas.read_file(tmp_path / f"{name}.gpkg", layer="labels").suggested.value_counts().to_dict()
+
+    def weedy(codes):
+        return put(put(codes, helpers.DOCK, 1.1, 1.1, 0.2), helpers.GRASS, 3.1, 2.1, 0.2)
+
+    assert asked("few", weedy(bare(5, 5))) == {"weed_dock": 1, "weed_grass": 1}
+    assert asked("canopy", weedy(put(bare(5, 5), helpers.CROP, 0, 0, 5))) == {
+        "crop": 10,
+        "weed_dock": 1,
+        "weed_grass": 1,
+    }
+    with pytest.raises(GeoweedError, match="no plants"):
+        asked("none", bare(5, 5))
 
 
 @pytest.mark.parametrize("harm", ["cut", "pickle", "shape", "newer"])
