@@ -81,7 +81,7 @@ class Painted:
         return out.cut(core)
 
 
-def painted_result(folder, codes, pixel_m=0.025, crs=UTM, west=WEST, north=NORTH, **options):
+def painted_result(folder, codes, pixel_m=0.025, crs=UTM, west=WEST, north=NORTH, classes=PAINTED_CLASSES, **options):
     """Map a picture of codes, where 0 is not imaged."""
     folder.mkdir(exist_ok=True, parents=True)
     bands = np.stack([codes * 20, np.full_like(codes, 100), np.full_like(codes, 100)]) * (codes > 0)
@@ -93,7 +93,7 @@ def painted_result(folder, codes, pixel_m=0.025, crs=UTM, west=WEST, north=NORTH
         nodata=0,
         tiled=True,
     )
-    model = geoweed.Model(PAINTED_CLASSES, ("red", "green", "blue"), (70.0,) * 3, pixel_m, Painted())
+    model = geoweed.Model(classes, ("red", "green", "blue"), (70.0,) * 3, pixel_m, Painted())
     return geoweed.map_to_folder(image, model, folder / "result", **options)
 
 

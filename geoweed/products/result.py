@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from geoweed import storage, vectors
-from geoweed.classes import ClassInfo, with_role
+from geoweed.classes import ClassInfo
 from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
 from geoweed.imagery.grid import Grid, Window
@@ -83,7 +83,8 @@ class Result:
 
     def cells_with(self, species: Sequence[str], least_px: float) -> Array:
         """(y, x) bool: the cells that have at least so many pixels of some weed classes."""
-        names, grid = [entry.name for entry in with_role(self.classes, "weed")], self.cell_grid
+        # The planes are in this order, which need not be that of the classes' codes.
+        names, grid = list(self.summary["areas_m2"]["species"]), self.cell_grid
         variable = stores.on_grid("species_cover", grid, cells.CHUNK, "float32", float("nan"), {}, len(names))
         found, cell_px = np.empty(grid.window.shape, bool), np.prod(self.summary["cell_px"])
         for window in grid.window.tiles(cells.CHUNK):

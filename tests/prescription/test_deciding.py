@@ -8,6 +8,7 @@ import shapely
 
 import geoweed
 from geoweed import GeoweedError, Product
+from geoweed.classes import assign_roles
 from tests import servers
 from tests.helpers import CROP, DOCK, FAINT, GRASS, NORTH, ODD, UTM, WEST, bare, painted_result, put, write_shapes
 from tests.prescription.readers import litres, read_export, sprayed
@@ -59,9 +60,11 @@ def test_sensitivity_decides_about_doubtful_weeds(zones):
     assert rate_at(zones(sensitivity=1), 2, 6) == 200 and rate_at(zones(sensitivity=0.9), 2, 6) == 0
 
 
-def test_a_weed_that_touches_another_species_gets_its_own_product(tmp_path):
+@pytest.mark.parametrize("weeds", [("weed_dock", "weed_grass"), ("weed_grass", "weed_dock")])
+def test_a_weed_that_touches_another_species_gets_its_own_product(tmp_path, weeds):
+    classes = assign_roles(["soil", "crop", *weeds, "tree"], {"tree": "protect"}, keep_order=True)
     codes = put(put(put(bare(6, 6), DOCK, 1, 1, 0.3), GRASS, 1.1, 1.3, 0.1), DOCK, 4, 4, 0.3)
-    result = painted_result(tmp_path, codes)
+    result = painted_result(tmp_path, codes, classes=classes)
     assert set(result.plants.species) == {"weed_dock"}
     products = [Product(200, "Graminicide", species="weed_grass"), Product(0, species="weed_dock")]
     zones = geopandas.read_file(geoweed.prescribe(result, tmp_path / "rx", products=products).location, layer=0)
