@@ -13,6 +13,7 @@ from geoweed.jit import Array
 from geoweed.tables import cell_text
 
 _NAME_COLUMNS = ("field", "field_name", "fieldname", "name", "label", "id")
+_FIELD_WORDS = ("field", "fld", "plot", "parcel", "paddock")
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,10 @@ def read_line(location: storage.Location, field: str | None = None) -> Outline:
 def _areas(location: storage.Location, field: str | None) -> tuple[Array, Array, str | None]:
     shapes, names, crs = _features(location, lines=False, field=field)
     is_line = shapely.get_dimensions(shapes) == 1
-    drawn, shapes[is_line] = shapely.union_all(shapes[~is_line]), _enclosed(shapes[is_line])
+    edges = shapely.get_exterior_ring(vectors.polygons_of(shapely.union_all(shapes[~is_line])))
+    drawn, shapes[is_line] = shapely.union_all(_enclosed(edges)), _enclosed(shapes[is_line])
     is_area = shapely.area(shapes) > 0
-    # A closed line on a polygon is a headland or an obstacle, not another field.
+    # A closed line on a polygon, or in its hole, is a headland or an obstacle, not another field.
     is_area[is_line] &= shapely.area(shapely.intersection(shapes[is_line], drawn)) < shapely.area(shapes[is_line]) / 2
     if not is_area.any():
         raise GeoweedError(f"{storage.redact(location)} has no polygon to use as a boundary")
@@ -125,7 +127,7 @@ def _names(layer: vectors.Layer, among_others: bool, wanted: str | None) -> list
     columns = {key: list(map(cell_text, column)) for key, column in layer.columns.items()}
     texts = [key for key, column in layer.columns.items() if column.dtype == object and "name" in key]
     # The farm's name is the same for all of its fields.
-    texts.sort(key=lambda key: -len(set(columns[key])))
+    texts.sort(key=lambda key: (not any(word in key for word in _FIELD_WORDS), -len(set(columns[key]))))
     naming = [key for key in (*_NAME_COLUMNS[:-1], *texts, _NAME_COLUMNS[-1]) if any(columns.get(key, []))]
     picks = {key: tuple(tidy(name) == tidy(wanted or "") for name in columns[key]) for key in (*naming, *columns)}
     holding = [key for key, picked in picks.items() if wanted and any(picked)]

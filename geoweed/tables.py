@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from geoweed import storage
@@ -24,7 +24,8 @@ def column_key(heading: str) -> str:
 
 def cell_text(value: object) -> str:
     """A missing value is empty, and a whole number has no decimals, though its column holds reals."""
-    return "" if value is None or value != value else re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
+    is_missing = value is None or (isinstance(value, Hashable) and value != value)
+    return "" if is_missing else re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
 
 
 def read_table(location: storage.Location, is_header: Callable[[list[str]], bool], expected: str) -> list[Row]:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import shapely
 
@@ -31,6 +33,25 @@ def test_a_field_is_chosen_by_the_column_that_names_it(tmp_path, columns):
 def test_an_open_choice_of_field_is_refused(tmp_path, columns, field, message):
     with pytest.raises(GeoweedError, match=message):
         read_boundary(write_shapes(tmp_path / "a.shp", FIELDS, **columns), field)
+
+
+def test_parts_of_a_field_may_have_other_crops_and_lists(tmp_path):
+    features = [
+        {"type": "Feature", "geometry": shape.__geo_interface__, "properties": properties}
+        for shape, properties in {
+            shapely.box(0, 0, 1, 1): {"crop_name": "wheat", "plot_name": "North", "years": [2025, 2026]},
+            shapely.box(1, 0, 2, 1): {"crop_name": "maize", "plot_name": "North", "years": [2024, 2026]},
+        }.items()
+    ]
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    field = read_boundary(tmp_path / "a.geojson")
+    assert (field.name, field.shape.area) == ("North", 2)
+
+
+def test_a_line_round_a_pond_does_not_fill_it(tmp_path):
+    pond = shapely.box(40, 40, 60, 60)
+    path = write_shapes(tmp_path / "a.gpkg", [FIELDS[0] - pond, shapely.LineString(pond.exterior)], name=["", ""])
+    assert read_boundary(path).shape.area == 9600
 
 
 def test_a_closed_line_is_a_field_unless_it_lies_on_one(tmp_path):
