@@ -12,7 +12,7 @@ from rasterio.enums import MaskFlags
 from geoweed import storage
 from geoweed.errors import GeoweedError
 from geoweed.imagery import unpacked
-from geoweed.imagery.bands import name_in_file_name
+from geoweed.imagery.bands import SPECTRAL, known_name, name_in_file_name
 from geoweed.imagery.border import is_fill
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.rasters import open_raster
@@ -95,7 +95,8 @@ class Files(Source):
             for location, window in zip(locations, windows, strict=True)
         ]
         header = replace(first, name=storage.redact(addresses[0]), grid=first.grid.cut(whole))
-        if len(first.tags) > 2 or len(parts) == 1:
+        named = {known_name(text or "") for text in first.descriptions} & {*SPECTRAL}
+        if len(first.tags) > 2 or len(named) > 1 or len(parts) == 1:
             return cls(header, (_side_by_side(parts),), tuple(addresses))
         layers: dict[str, list[_Part]] = {}
         for part, own in zip(parts, headers, strict=True):
@@ -121,8 +122,8 @@ class Files(Source):
                 piece, mask = _read(part, shared, bands, alone=False)
                 at, wanted = shared.within(window).slices, np.ones(shared.shape, bool) if mask is None else mask
                 if valid[at].any():
-                    # A tile's undeclared border must not cover the ground of another.
-                    wanted &= ~valid[at] | is_fill(values[(..., *at)]) | ~is_fill(piece)
+                    # A tile's undeclared border must not cover the ground of another. Alpha may follow the colours.
+                    wanted &= ~valid[at] | is_fill(values[(slice(3), *at)], slack=2) | ~is_fill(piece[:3])
                 np.copyto(values[(..., *at)], piece, where=wanted)
                 valid[at] |= wanted
         return values, valid

@@ -90,13 +90,26 @@ def test_folders_of_tiles_and_of_bands(tmp_path):
         assert Mosaic.open(tmp_path / name).grid.transform == PLACE["transform"]
 
 
-def test_a_tile_s_black_border_does_not_cover_another_s_ground(tmp_path):
-    later = RGB[..., 50:].copy()
-    later[..., :30] = 0
-    write(tmp_path / "a.tif", RGB[..., :100], **PLACE)
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_tile_s_black_border_does_not_cover_another_s_ground(tmp_path, count):
+    ground = np.vstack([RGB, np.full_like(RGB[:1], 255)])[:count]
+    ground[:3, 10:20, 60:70] = 15
+    later = ground[..., 50:].copy()
+    later[:3, :, :30] = 0
+    write(tmp_path / "a.tif", ground[..., :100], **PLACE)
     write(tmp_path / "b.tif", later, crs=UTM, transform=PLACE["transform"] @ Affine.translation(50, 0))
     values, valid = whole(tmp_path)
-    assert valid.all() and (values == RGB).all()
+    assert valid.all() and (values == ground[:3]).all()
+
+
+def test_tiles_of_two_named_bands(tmp_path):
+    for left in (0, 50):
+        place = PLACE["transform"] @ Affine.translation(left, 0)
+        path = write(tmp_path / f"{left}.tif", RGB[:2, :, left : left + 50], crs=UTM, transform=place)
+        with rasterio.open(path, "r+") as tile:
+            tile.descriptions = "red", "nir"
+    mosaic = Mosaic.open(tmp_path)
+    assert (mosaic.read(mosaic.grid.window, ("red", "nir"))[0] == RGB[:2, :, :100]).all()
 
 
 def test_band_files_have_their_own_nodata_and_come_from_one_flight(tmp_path):
