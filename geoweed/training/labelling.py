@@ -41,7 +41,7 @@ def suggest_labels(result: storage.Location | Result, out: storage.Location, cou
     if not len(found.code):
         raise GeoweedError(f"{storage.redact(result.location)} has no plants to ask about")
     points = shapely.points(*result.grid.xy(found.row + 0.5, found.column + 0.5))
-    columns = {"suggested": [name_of[code] for code in found.code], "probability": found.weed}
+    columns = {"suggested": [name_of[code] for code in found.code], "probability": found.probability}
     _write(out, result.grid.crs, result.classes, {"labels": ("Point", points, columns)})
     return len(points)
 

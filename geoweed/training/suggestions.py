@@ -30,6 +30,8 @@ class Plants(NamedTuple):
     column: Array
     code: Array
     size_px: Array
+    probability: Array
+    """The mean weed probability of its pixels."""
     weed: Array
     """The chance that it is a weed and not crop."""
     is_alone: Array
@@ -84,9 +86,9 @@ def _plants_in(result: Result, square: Window) -> Plants:
     off_centre = np.hypot(*(axis - (np.bincount(plant, axis) / area)[plant] for axis in (rows, columns)))
     at = np.lexsort((off_centre, depth < np.minimum(deepest / 2, _DEEP_PX)[plant], plant))[np.cumsum(area) - area]
 
-    size = np.bincount(plant, crop + chance)
-    weed = np.bincount(plant, chance) / size
-    return Plants(rows[at] + square.top, columns[at] + square.left, codes[leaves][at], size, weed, alone[at])
+    size, weed = np.bincount(plant, crop + chance), np.bincount(plant, chance)
+    place = rows[at] + square.top, columns[at] + square.left
+    return Plants(*place, codes[leaves][at], size, weed / area, weed / size, alone[at])
 
 
 def _weeds_around(plants: Plants, counted: Array) -> Array:
