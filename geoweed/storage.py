@@ -34,6 +34,11 @@ def absolute(location: Location) -> str:
     return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
 
 
+def resolved(location: Location) -> str:
+    """The same for every link to one file."""
+    return absolute(location) if is_url(location) else os.path.realpath(absolute(location))
+
+
 def redact(text: Location) -> str:
     """Drop passwords and signatures from any URLs in the text."""
     text = os.fspath(text)

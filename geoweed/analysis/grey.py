@@ -77,7 +77,7 @@ class Grey:
         return self.mosaic.grid
 
     def check_output(self, location: storage.Location, overwrite: bool) -> None:
-        if storage.absolute(location) in self.mosaic.source.files:
+        if storage.resolved(location) in map(storage.resolved, self.mosaic.source.files):
             raise GeoweedError(f"{storage.redact(location)} is the image itself: name another file to write")
         storage.refuse_existing(location, overwrite)
 

@@ -24,6 +24,8 @@ OPTIONAL_FILES = (MODEL, "rows.gpkg")
 _WORK = ".geoweed-work"
 _CLAIM = ".geoweed"
 """Marks the folder as geoweed's, and holds the fingerprint of the run that last began to publish in it."""
+_STATISTICS = "density.tif.aux.xml"
+"""GDAL leaves this beside the layer, and QGIS would stretch a new map to the old one's range."""
 _BATCH = 256
 
 
@@ -111,7 +113,7 @@ def publish(out: str, work: str, sources: dict[str, str], summary: dict[str, Any
     claim(fingerprint, stale | set(sources))
     storage.remove(f"{out}/{SUMMARY}")
     stored = {f"{store}/{name}" for store in STORES for name in storage.files_under(f"{out}/{store}")}
-    for name in (stored | stale) - set(sources):
+    for name in (stored | stale | {_STATISTICS}) - set(sources):
         if not name.endswith(storage.DRAFT_SUFFIX):
             storage.remove(f"{out}/{name}")
     names = list(sources)

@@ -56,9 +56,10 @@ def test_the_image_is_never_replaced_and_skipped_bands_do_not_count(tmp_path):
     image = write(
         tmp_path / "a.tif", np.stack([grey, grey, grey, grey.T.reshape(grey.shape)]), photometric="minisblack"
     )
-    for analyse in (geoweed.write_segments, geoweed.write_texture):
+    (tmp_path / "link").symlink_to(tmp_path)
+    for analyse, out in ((geoweed.write_segments, image), (geoweed.write_texture, tmp_path / "link/a.tif")):
         with pytest.raises(geoweed.GeoweedError, match="the image itself"):
-            analyse(image, image, overwrite=True)
+            analyse(image, out, overwrite=True)
     with pytest.raises(geoweed.GeoweedError, match="must end in"):
         geoweed.write_segments(image, tmp_path / "b.tif", polygons=tmp_path / "b.shp")
     geoweed.write_segments(image, tmp_path / "b.tif", bands="red,green,blue,skip")

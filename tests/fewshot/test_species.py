@@ -123,3 +123,5 @@ def test_tuning_a_local_network_separates_the_classes(with_torch, examples, tmp_
         return np.linalg.norm(points[labels == 0].mean(axis=0) - points[labels == 1].mean(axis=0))
 
     assert separation(15) > 1.1 * separation(0.01)
+    with pytest.raises(geoweed.GeoweedError, match="tuned again"):
+        geoweed.finetune(examples, tmp_path / "again.gwm", network=tmp_path / "15.gwm")

@@ -183,7 +183,11 @@ def test_a_whole_result_is_replaced_only_when_asked_and_users_files_stay(sim, mo
         patch.setattr(job, "run_tile", lambda *_: 1 / 0)
         geoweed.map_to_folder(sim / "train.tif", model, out, overwrite=True)
     assert_same_result(result.location, out)
+    with rasterio.open(out / "density.tif") as density:
+        density.stats()
     geoweed.map_to_folder(sim / "train.tif", model, out, overwrite=True)
+    with rasterio.open(out / "density.tif") as density:
+        assert "STATISTICS_MAXIMUM" not in density.tags(1)
     assert (out / "notes.txt").read_text() == "mine" and not (out / "pixels.zarr/classes/0.2").exists()
     assert_same_result(geoweed.map_to_folder(sim / "train.tif", model, tmp_path / "clean").location, out)
 
