@@ -11,9 +11,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _BIT, _INT = ir.IntType(1), ir.IntType(32)
+
+IS_WIDE = "+avx512bw" in cpu_target.target_context.codegen().magic_tuple()[-1]
+"""Whether the processor has 512-bit registers and masked moves. No result depends on it."""
 
 
 class Vector(types.Type):
@@ -68,6 +72,28 @@ def _masked(builder: Any, action: str, kind: Any, count: Any, arguments: list[An
     return _call(builder, name, kind if after else ir.VoidType(), [*arguments, _INT(1), chosen, *after])
 
 
+def _load_part(builder: Any, address: Any, kind: Any, vector: Vector, count: Any) -> Any:
+    if IS_WIDE:
+        return _masked(builder, "load", kind, count, [address], [kind(None)])
+    builder.store(kind(None), spare := cgutils.alloca_once(builder, kind))
+    _copy(builder, spare, address, vector, count)
+    return builder.load(spare)
+
+
+def _store_part(builder: Any, address: Any, value: Any, vector: Vector, count: Any) -> None:
+    if IS_WIDE:
+        _masked(builder, "store", value.type, count, [value, address], [])
+    else:
+        builder.store(value, spare := cgutils.alloca_once(builder, value.type))
+        _copy(builder, address, spare, vector, count)
+
+
+def _copy(builder: Any, target: Any, source: Any, vector: Vector, count: Any) -> None:
+    """For processors with no masked moves, where LLVM would take a branch for every lane."""
+    count = builder.select(builder.icmp_signed(">", count, count.type(0)), count, count.type(0))
+    cgutils.raw_memcpy(builder, target, source, count, vector.dtype.bitwidth // 8)
+
+
 @intrinsic(prefer_literal=True)
 def splat(typing: Any, value: Any, width: Any) -> Any:
     """A vector of one number."""
@@ -77,8 +103,8 @@ def splat(typing: Any, value: Any, width: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, at: Any, width: Any, count: Any) -> Any:
-    """Up to `count` elements, and zeros after them. A whole vector is the quickest."""
-    vector = Vector(array.dtype, width.literal_value)
+    """Up to `count` elements, and zeros after them. `width` is a number, or a vector to match."""
+    vector = Vector(array.dtype, width.width if isinstance(width, Vector) else width.literal_value)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         address, kind = _address(context, builder, array, values, vector), context.get_value_type(vector)
@@ -87,7 +113,7 @@ def load(typing: Any, array: Any, at: Any, width: Any, count: Any) -> Any:
             with whole:
                 builder.store(builder.load(address, align=1), result)
             with part:
-                builder.store(_masked(builder, "load", kind, values[3], [address], [kind(None)]), result)
+                builder.store(_load_part(builder, address, kind, vector, values[3]), result)
         return builder.load(result)
 
     return vector(array, types.intp, width, types.intp), generate
@@ -103,7 +129,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any, count: Any) -> Any:
             with whole:
                 builder.store(value, address, align=1)
             with part:
-                _masked(builder, "store", value.type, count, [value, address], [])
+                _store_part(builder, address, value, vector, count)
 
     return (types.void(array, types.intp, vector, types.intp), generate) if array.dtype == vector.dtype else None
 

@@ -6,10 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from geoweed.jit import Array, kernel
-from geoweed.simd import floats, load, maximum, prefetch, splat, store
+from geoweed.simd import IS_WIDE, floats, load, maximum, prefetch, splat, store
 
-_LANES, _WIDTH = 64, 32
-"""Samples scored side by side. Every lane does the same operations, so batching never changes a score."""
+_LANES, _WIDTH = 64, 32 if IS_WIDE else 16
+"""Samples scored side by side. Every lane does the same operations, so batching never changes a score.
+
+Four vectors of sums must fit in the registers.
+"""
 
 
 @dataclass(frozen=True)

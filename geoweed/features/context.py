@@ -8,7 +8,7 @@ from geoweed.jit import Array, kernel
 from geoweed.segment.runs import grouped
 from geoweed.simd import load, splat, store
 
-_BUCKET_PX, _WIDTH, _COLUMNS = 32, 16, 64
+_BUCKET_PX, _WIDTH, _FEW, _MANY = 32, 16, 8, 64
 ROW_BLOCK_PX, ROW_RADIUS_PX = 64, 176
 ROW_REACH_PX = ROW_BLOCK_PX // 2 + ROW_RADIUS_PX
 _BIN_PX, _DIRECTIONS, _LEAST_MASS = 4, 64, 0.5
@@ -81,15 +81,27 @@ def _means(
     centre: Array, points: Array, first: Array, order: Array, columns: int, values: Array, mass: Array, radius: int,
     out: Array,
 ) -> None:  # fmt: skip
+    given = centre, points, first, order, columns, values, mass, radius, out
+    if values.shape[1] > _FEW:
+        _means_by(splat(np.float32(0), _MANY), _MANY, *given)
+    else:
+        _means_by(splat(np.float32(0), _FEW), _FEW, *given)
+
+
+@kernel
+def _means_by(
+    zeros: Array, step: int, centre: Array, points: Array, first: Array, order: Array, columns: int, values: Array,
+    mass: Array, radius: int, out: Array,
+) -> None:  # fmt: skip
     found, weight = np.empty(len(order) + 1, np.uint32), np.empty(len(order) + _WIDTH, np.float32)
     size = values.shape[1]
     for index in range(len(out)):
         count = _near(points, first, order, columns, centre[index, 0], centre[index, 1], radius, found, weight)
-        for column in range(0, max(size, 1), _COLUMNS):
-            total, mean = np.float32(0), splat(np.float32(0), _COLUMNS)
+        for column in range(0, max(size, 1), step):
+            total, mean = np.float32(0), zeros
             for k in range(count):
                 share, at = weight[k] * weight[k] * mass[found[k]], found[k] * size + column
-                total, mean = total + share, mean + load(values, at, _COLUMNS, values.size - at) * share
+                total, mean = total + share, mean + load(values, at, zeros, values.size - at) * share
             store(out, index * (size + 1) + column, mean * (np.float32(1) / total), size - column)
             out[index, size] = np.sqrt(total) / radius
 

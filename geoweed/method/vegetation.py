@@ -77,7 +77,7 @@ def _shift(plane: Array, valid: Array, shifts: Array) -> None:
     for y in range(len(plane)):
         row, keep, shift = plane[y], valid[y], shifts[y // BLOCK_PX]
         for x in range(len(row)):
-            row[x] = min(max(np.int16(row[x] + (shift[x] if keep[x] else np.int16(0))), np.int16(0)), np.int16(255))
+            row[x] = min(max(np.int16(row[x] + shift[x] * np.int16(keep[x])), np.int16(0)), np.int16(255))
 
 
 @kernel
