@@ -95,7 +95,7 @@ class Files(Source):
             for location, window in zip(locations, windows, strict=True)
         ]
         header = replace(first, name=storage.redact(addresses[0]), grid=first.grid.cut(whole))
-        named = {known_name(text or "") for text in first.descriptions} & {*SPECTRAL}
+        named = {*map(known_name, first.descriptions)} & {*SPECTRAL}
         if len(first.tags) > 2 or len(named) > 1 or len(parts) == 1:
             return cls(header, (_side_by_side(parts),), tuple(addresses))
         layers: dict[str, list[_Part]] = {}
