@@ -13,7 +13,6 @@ from geoweed.prescription.ground import Ground, cell_polygons, grown
 from geoweed.prescription.plan import Plan
 from geoweed.prescription.products import Product, species_of_products
 from geoweed.prescription.settings import SpraySettings
-from geoweed.prescription.weeds import Weeds
 from geoweed.products.result import Result
 
 MAX_MIXES = 10_000
@@ -43,7 +42,7 @@ def make_plan(result: Result, ground: Ground, products: Sequence[Product], setti
         tables.append(rates := np.unique([0, *(rate for _, rate in product.levels)]))
         if len(rates) > 255 or np.prod([len(table) for table in tables]) > MAX_MIXES:
             raise GeoweedError(f"the products and steps make over {MAX_MIXES:,} combinations of rates: use fewer steps")
-        wanted = _rates(result, ground.weeds, product, own, settings.sensitivity)
+        wanted = _rates(result, ground, product, own, settings.sensitivity)
         level = burn.paint_boxes(ground.weeds.spots, np.searchsorted(rates, wanted), labels.shape)
         if settings.sprays_unknown or settings.non_selective:
             level[unknown] = len(rates) - 1 if settings.sprays_unknown else 0
@@ -66,12 +65,13 @@ def make_plan(result: Result, ground: Ground, products: Sequence[Product], setti
     return Plan(zones, field, kept, settings, ground.grid, ground.unknown_share, result.summary["fingerprint"])
 
 
-def _rates(result: Result, weeds: Weeds, product: Product, species: Sequence[str], sensitivity: float) -> Array:
+def _rates(result: Result, ground: Ground, product: Product, species: Sequence[str], sensitivity: float) -> Array:
     """The rate that each plant calls for."""
+    weeds = ground.weeds
     targeted = np.isin(weeds.species, species) | weeds.holding(species, result)
     amounts, rates = np.array(product.levels, float).T
     pressure = weeds.pressure(targeted, product.by) if product.by else np.zeros(len(targeted))
     return np.asarray(
         np.append(0, rates)[np.searchsorted(amounts, pressure * 1.0001, "right")]
-        * (targeted & weeds.surest(sensitivity))
+        * (targeted & weeds.surest(sensitivity, ground.allowed))
     )

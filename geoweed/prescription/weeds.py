@@ -91,14 +91,14 @@ class Weeds:
             others &= before[bottom, right] + before[top, left] > before[top, right] + before[bottom, left]
         return np.asarray(others)
 
-    def surest(self, share: float) -> Array:
-        """The plants that make up this share of each species' expected weeds, the likeliest first."""
+    def surest(self, share: float, allowed: Array) -> Array:
+        """The plants that make up this share of each species' expected weeds on allowed cells, the likeliest first."""
         # A large plant that may well be a weed is worth its one spot, however many sure seedlings there are.
         chosen = self.probability * self.area_m2 >= _ALWAYS_M2 if share >= 0.5 else np.zeros(len(self.species), bool)
         for name in set(self.species):
             own = self.species == name
-            expected = self.expected[own]
-            ranked = np.sort(expected)[::-1]
+            expected, counted = self.expected[own], allowed[self.cell][own]
+            ranked = np.sort(expected[counted] if counted.any() else expected)[::-1]
             last = min(int(np.searchsorted(ranked.cumsum(), share * ranked.sum())), len(ranked) - 1)
             # A sure seedling is never dropped for its size alone.
             chosen[own] |= (expected >= ranked[last]) | (self.is_sure[own] & (share >= _EVERY_SURE_WEED))

@@ -60,6 +60,12 @@ def test_sensitivity_decides_about_doubtful_weeds(zones):
     assert rate_at(zones(sensitivity=1), 2, 6) == 200 and rate_at(zones(sensitivity=0.9), 2, 6) == 0
 
 
+def test_excluded_weeds_do_not_fill_the_share_to_cover(zones, tmp_path):
+    stand = write_shapes(tmp_path / "stand.gpkg", [point(7, 13).buffer(1.5, cap_style="square")])
+    assert rate_at(zones(sensitivity=0.98), 2, 6) == 0
+    assert rate_at(zones(sensitivity=0.98, exclude=stand), 2, 6) == 200
+
+
 @pytest.mark.parametrize("weeds", [("weed_dock", "weed_grass"), ("weed_grass", "weed_dock")])
 def test_a_weed_that_touches_another_species_gets_its_own_product(tmp_path, weeds):
     classes = assign_roles(["soil", "crop", *weeds, "tree"], {"tree": "protect"}, keep_order=True)
