@@ -29,9 +29,6 @@ class Recipe:
     batch: int = 256
     rate: float = 0.01
 
-    def scaled(self, effort: float) -> "Recipe":
-        return replace(self, steps=round(self.steps * effort))
-
 
 def fit_svm(samples: Array, targets: Array, weights: Array, recipe: Recipe, seed: int = 0) -> Svm:
     """Fit (features, n) samples to (classes, n) targets, which are shares that add up to 1."""

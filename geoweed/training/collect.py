@@ -191,13 +191,13 @@ def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette
     if not len(soil):
         raise GeoweedError("the class 'soil' has no labels, and no ground is left beside the others: draw some")
     for _ in range(2):
-        direction = fit_palette(soil, plants, typical=80, by_hue=True).weights[GREEN, :-1]
+        direction = fit_palette(soil, plants, typical=80, by_hue=True, plain=True).weights[GREEN, :-1]
         greenness, ground = (
             pixels / pixels.mean(axis=1, keepdims=True).clip(1) @ direction for pixels in (plants, soil)
         )
         low = np.median(ground)
         plants = plants[greenness >= low + 0.35 * (np.percentile(greenness, 95) - low)]
-    return fit_palette(soil, plants, by_hue=True)
+    return fit_palette(soil, plants, by_hue=True, plain=True)
 
 
 def _contradicted(shapes: Array, labels: Array, features: Array, file: str) -> Array:

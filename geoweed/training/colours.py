@@ -25,14 +25,19 @@ def plant_labels(classes: Sequence[ClassInfo]) -> list[int]:
     return [label for label, entry in enumerate(classes, 1) if entry.role in ("crop", "weed")]
 
 
-def fit_palette(soil: Array, plants: Array, typical: float = 50, by_hue: bool = False) -> Palette:
+def fit_palette(soil: Array, plants: Array, typical: float = 50, by_hue: bool = False, plain: bool = False) -> Palette:
     """From (pixels, bands) samples of each. `typical` is the percentile of the plants that stands for a leaf.
 
     With `by_hue`, darkness alone never counts as green. Loose labels take in a plant's shadow, and would teach that.
+    With `plain`, green is the way from the mean soil to the mean plant. An SVM's way swings with each of a few labels.
     """
     ground, leaves = shares(soil), shares(plants)
     centring = np.eye(soil.shape[1]) - by_hue / soil.shape[1]
-    direction = centring @ fit_linear(ground @ centring, leaves @ centring)[:-1]
+    if plain:
+        direction = centring @ (leaves.mean(axis=0) - ground.mean(axis=0))
+        direction /= np.linalg.norm(direction) + 1e-9
+    else:
+        direction = centring @ fit_linear(ground @ centring, leaves @ centring)[:-1]
     low, high = np.median(ground @ direction), np.percentile(leaves @ direction, typical)
     if not high - low > 0.01:
         raise GeoweedError(
@@ -51,10 +56,12 @@ def fit_palette(soil: Array, plants: Array, typical: float = 50, by_hue: bool = 
     return Palette(weights.astype(np.float32), np.rint(usual).clip(0, 255).astype(np.uint8))
 
 
-def palette_of(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Palette:
+def palette_of(scenes: Sequence[Scene], classes: Sequence[ClassInfo], plain: bool) -> Palette:
     """From scenes of bands."""
     bands = [np.stack([smooth(band, 1) for band in scene.planes]) for scene in scenes]
-    return fit_palette(sample_pixels(scenes, bands, [1]), sample_pixels(scenes, bands, plant_labels(classes)))
+    return fit_palette(
+        sample_pixels(scenes, bands, [1]), sample_pixels(scenes, bands, plant_labels(classes)), plain=plain
+    )
 
 
 def fit_gate(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> Gate:

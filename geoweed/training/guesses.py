@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -13,49 +14,75 @@ from geoweed.method.pipeline import Pipeline
 from geoweed.method.prediction import CERTAIN
 from geoweed.method.vegetation import find_vegetation
 from geoweed.segment.pixels import STRIP_PX
+from geoweed.training.recipes import wary
 from geoweed.training.row_seeds import CROP, SOIL, WEED, row_seeds
 from geoweed.training.scenes import Scene
 from geoweed.training.stages import fit_pipeline
 
 _SPARSE = 0.25
 """Labels are few under this share of the ground."""
-_ROUNDS, _QUICK = 3, 0.3
+_ROUNDS = (wary(1, effort=0.12), wary(0.4, effort=0.4), wary(0.15, effort=0.4))
 _SURELY_NOT, _SURELY_WEED = 0.1, 0.85
 """Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
 _ON_TO_OFF = 3
 """The rows are trusted if this many times more of the labelled crop is on them than off them."""
+_CONFIRMED = 0.33
+"""Where the rows hold this share of the guessed crop, they show enough of it, and the rest may be a stand of weeds."""
 _UNLIKE_CROP, _LIKE_CROP, _SOME, _MOST_UNLIKE_PERCENT = 0.5, 0.75, 0.1, 30
 
 
 def fit_with_guesses(scenes: Sequence[Scene], classes: Sequence[ClassInfo], pixel_m: float) -> Pipeline:
-    """Where most ground has no labels, quick fits take turns to label it, and the last fit learns from that too."""
-    labelled, taught = sum(np.count_nonzero(scene.labels) for scene in scenes), scenes
-    is_sparse = bool(labelled <= _SPARSE * sum(np.count_nonzero(scene.valid) for scene in scenes))
-    for _ in range(_ROUNDS if is_sparse else 0):
-        taught = _guessed(scenes, fit_pipeline(taught, classes, _QUICK, is_guessed=True), classes, pixel_m)
-    return fit_pipeline(taught, classes, is_guessed=is_sparse)
+    """Where most ground has no labels, each fit labels some for the next, which can then be less wary."""
+    labelled = sum(np.count_nonzero(scene.labels) for scene in scenes)
+    if labelled > _SPARSE * sum(np.count_nonzero(scene.valid) for scene in scenes):
+        return fit_pipeline(scenes, classes)
+    pipeline = fit_pipeline(scenes, classes, _ROUNDS[0], is_guessed=True)
+    for recipes in _ROUNDS[1:]:
+        pipeline = fit_pipeline(_guessed(scenes, pipeline, classes, pixel_m), classes, recipes, is_guessed=True)
+    return pipeline
+
+
+class _Guess(NamedTuple):
+    """Labels for one scene."""
+
+    by_model: Array
+    with_rows: Array
+    unconfirmed: Array
+    """Where `with_rows` has crop that neither the rows nor the user vouch for."""
+    agreement: Array
+    """The user's own pixels, counted by what the rows make of them and by their kind."""
 
 
 def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[ClassInfo], pixel_m: float) -> list[Scene]:
     """The model's sure guesses, put right by the crop rows if the user's own labels bear those out."""
     kind = np.array([0, *({"crop": CROP, "weed": WEED}.get(entry.role, SOIL) for entry in classes)], np.uint8)
-    guesses, corrected, agreement = [], [], np.zeros((WEED + 1) ** 2, np.int64)
-    for scene in scenes:
-        found, own = scene.mapped(pipeline, classes), scene.labels > 0
-        best = np.where(own, scene.labels, found.classes * scene.valid)
-        chance = found.weed_probability
-        guesses.append(best * (own | (chance <= _SURELY_NOT * CERTAIN) | (chance >= _SURELY_WEED * CERTAIN)))
-        seeds = row_seeds(kind[best] > SOIL, pixel_m)[0]
-        agreement += np.bincount(seeds[own] * (WEED + 1) + kind[best[own]], minlength=len(agreement))
-        corrected.append(_corrected(guesses[-1], best, seeds * ~own, found.likeliest_weed, kind))
-        unlike, beside_crop = _unlike_crop(scene, pipeline, kind[best] > SOIL, kind[corrected[-1]] == CROP)
-        # Context and rows call these crop. Taught so, each round would hide more of the weeds among the crop.
-        suspect = unlike & (beside_crop | (corrected[-1] != guesses[-1])) & (~own | scene.inferred)
-        for labels in (guesses[-1], corrected[-1]):
-            labels[suspect & (kind[labels] == CROP)] = 0
-    (crop_on, weeds_on), (crop_off, _) = agreement.reshape(WEED + 1, -1)[CROP:, CROP:]
-    trusted = crop_on > max(weeds_on, _ON_TO_OFF * crop_off)
-    return [replace(scene, labels=own) for scene, own in zip(scenes, corrected if trusted else guesses, strict=True)]
+    guesses = [_guess(scene, pipeline, classes, kind, pixel_m) for scene in scenes]
+    (crop_on, weeds_on), (crop_off, _) = np.sum([guess.agreement for guess in guesses], axis=0)[CROP:, CROP:]
+    crop = sum(np.count_nonzero(kind[guess.with_rows] == CROP) for guess in guesses)
+    if crop_on <= max(weeds_on, _ON_TO_OFF * crop_off):
+        labels = [guess.by_model for guess in guesses]
+    elif sum(np.count_nonzero(guess.unconfirmed) for guess in guesses) < (1 - _CONFIRMED) * crop:
+        labels = [guess.with_rows * ~guess.unconfirmed for guess in guesses]
+    else:
+        labels = [guess.with_rows for guess in guesses]
+    return [replace(scene, labels=own) for scene, own in zip(scenes, labels, strict=True)]
+
+
+def _guess(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo], kind: Array, pixel_m: float) -> _Guess:
+    found, own = scene.mapped(pipeline, classes), scene.labels > 0
+    best, chance = np.where(own, scene.labels, found.classes * scene.valid), found.weed_probability
+    by_model = best * (own | (chance <= _SURELY_NOT * CERTAIN) | (chance >= _SURELY_WEED * CERTAIN))
+    plants = kind[best] > SOIL
+    seeds = row_seeds(plants, pixel_m)[0]
+    with_rows = _corrected(by_model, best, seeds * ~own, found.likeliest_weed, kind)
+    unlike, beside_crop = _unlike_crop(scene, pipeline, plants, kind[with_rows] == CROP)
+    # Context and rows call these crop. Taught so, each round would hide more of the weeds among the crop.
+    suspect = unlike & (beside_crop | (with_rows != by_model)) & (~own | scene.inferred)
+    for labels in (by_model, with_rows):
+        labels[suspect & (kind[labels] == CROP)] = 0
+    agreement = np.zeros((WEED + 1, WEED + 1), np.int64)
+    np.add.at(agreement, (seeds[own], kind[best[own]]), 1)
+    return _Guess(by_model, with_rows, (kind[with_rows] == CROP) & (seeds != CROP) & ~own, agreement)
 
 
 def _unlike_crop(scene: Scene, pipeline: Pipeline, plants: Array, crop: Array) -> Array:

@@ -24,6 +24,8 @@ REACH_PX = 96
 _AIM_PX, _SPOT_PX, _RING_PX, _RIM_PX = 3, 10, 12, 5
 _FAINT, _LEAF = 0.22, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
+_GREENER = 1.35
+"""A leaf this much greener than the spot clicked may be a neighbour's."""
 _SIZES_PX, _EDGES, _EDGES_IN_AREAS = (80, 2000), (0.55, 0.31), (0.5, 0.25)
 """Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels.
 
@@ -110,6 +112,8 @@ def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tupl
         # Where plants run into each other, a click speaks only for what is close to it.
         if (plant & ~_grown(inside, min(_WHOLE_M / pixel_m, REACH_PX - _RING_PX - _AIM_PX))).any():
             plant &= _grown(inside, min(_CLOSE_M / pixel_m, REACH_PX / 2))
+        # One crop leaf that is taught as weed spoils much of the crop.
+        plant &= inside | ~_grown(level > _GREENER, _RIM_PX)
     return plant, (inside | _grown(plant, _RING_PX)) & ~leaves
 
 

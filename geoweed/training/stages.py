@@ -21,12 +21,8 @@ from geoweed.segment.pixels import STRIP_PX, Pixels
 from geoweed.segment.runs import START, STOP
 from geoweed.training.augment import altered_copies
 from geoweed.training.colours import fit_gate, palette_of
+from geoweed.training.recipes import THOROUGH, Recipes
 from geoweed.training.scenes import Folds, Scene
-
-PLANTS = Recipe(dimensions=8, landmarks=24, steps=4000, noise=0.02, whiten=True, batch=512)
-FIRST_PASS = Recipe(dimensions=22, landmarks=64, steps=3000, noise=0.1, decay=0.05)
-SECOND_PASS = Recipe(dimensions=6, landmarks=16, steps=600, noise=0.1, decay=0.05)
-REFINEMENT = Recipe(dimensions=8, landmarks=24, steps=3000, noise=0.05, whiten=True, batch=512)
 
 _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
@@ -38,10 +34,10 @@ _Batch = tuple[Array, Array, bool]
 
 
 def fit_pipeline(
-    scenes: Sequence[Scene], classes: Sequence[ClassInfo], effort: float = 1, is_guessed: bool = False
+    scenes: Sequence[Scene], classes: Sequence[ClassInfo], recipes: Recipes = THOROUGH, is_guessed: bool = False
 ) -> Pipeline:
-    """From labelled scenes of bands. `effort` scales the number of steps. Guessed labels come from a model or rows."""
-    palette = palette_of(scenes, classes)
+    """From labelled scenes of bands. Guessed labels come from a model or rows."""
+    palette = palette_of(scenes, classes, recipes.plain_greenness)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
     gate = fit_gate(originals, classes)
     scenes = [*originals, *altered_copies(originals, classes, is_guessed)]
@@ -54,20 +50,20 @@ def fit_pipeline(
         for scene in scenes
         for _, pixels, table in candidate_features(scene.planes, scene.valid, gate, scene.window.strips(STRIP_PX))
     )
-    plants = _fit_pixels(labelled, kind, PLANTS.scaled(effort))
+    plants = _fit_pixels(labelled, kind, recipes.plants)
 
     found = [
         find_vegetation(scene.planes, scene.valid, gate, plants, scene.window.strips(STRIP_PX)) for scene in scenes
     ]
     regions = [Description(vegetation) for vegetation in found]
-    first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes), effort)
+    first_pass, second_pass, probabilities = _fit_regions(scenes, found, regions, len(classes), recipes)
 
     labelled = (
         batch
         for scene, vegetation, own, probability in zip(scenes, found, regions, probabilities, strict=True)
         for batch in _refinement_samples(scene, vegetation, merge(own.graph, probability, own.area))
     )
-    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), REFINEMENT.scaled(effort))
+    refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), recipes.refinement)
     return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
 
 
@@ -105,7 +101,7 @@ def _fit_pixels(labelled: Iterable[_Batch], target_of_label: Array, recipe: Reci
 
 
 def _fit_regions(
-    scenes: Sequence[Scene], found: Sequence[Vegetation], regions: Sequence[Description], classes: int, effort: float
+    scenes: Sequence[Scene], found: Sequence[Vegetation], regions: Sequence[Description], classes: int, recipes: Recipes
 ) -> tuple[tuple[Svm, ...], tuple[Svm, ...], list[Array]]:
     """Both passes, and each scene's probabilities from members that never saw its ground."""
     folds = Folds.deal(scenes, _MEMBERS)
@@ -119,15 +115,16 @@ def _fit_regions(
 
     def fit_pass(features: list[Array], recipe: Recipe) -> tuple[tuple[Svm, ...], list[Array]]:
         samples = np.hstack([own[:, wanted] for own, wanted in zip(features, taught, strict=True)])
-        members = _fit_members(samples, area, taught_fold, recipe.scaled(effort))
+        members = _fit_members(samples, area, taught_fold, recipe)
         probabilities = [_unseen_scores(members, *parts) for parts in zip(features, fold, strict=True)]
         for scores in probabilities:
             softmax(scores)
         return members, probabilities
 
-    first_pass, guesses = fit_pass([own.features(np.arange(len(own))) for own in regions], FIRST_PASS)
+    first_pass, guesses = fit_pass([own.features(np.arange(len(own))) for own in regions], recipes.first_pass)
     second_pass, probabilities = fit_pass(
-        [own.neighbours(guess, np.arange(len(own))) for own, guess in zip(regions, guesses, strict=True)], SECOND_PASS
+        [own.neighbours(guess, np.arange(len(own))) for own, guess in zip(regions, guesses, strict=True)],
+        recipes.second_pass,
     )
     return first_pass, second_pass, probabilities
 

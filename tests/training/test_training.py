@@ -76,6 +76,15 @@ def test_a_click_stops_at_a_neck_and_a_careful_outline_is_not_inferred():
     assert (labels[big] == 2).mean() > 0.9 and not inferred.any()
 
 
+def test_a_click_on_a_pale_weed_leaves_out_the_crop_leaf_that_it_touches():
+    y, x = np.indices((200, 200))
+    leaf, weed = np.hypot(y - 100, x - 80) < 20, np.hypot(y - 100, x - 108) < 16
+    green = np.select([leaf, weed], [190, 130], 64).astype(np.uint8)
+    click = np.array([shapely.Point(112, 100)])
+    labels, _ = interpret(green[None], Window(0, 0, 200, 200), click, [3], ROW_CLASSES, 0.0025)
+    assert not labels[leaf].any() and (labels[weed & ~leaf] == 3).mean() > 0.7
+
+
 @pytest.mark.parametrize("form", ["linear", "rbf", "soft"])
 def test_the_patch_method_learns_from_five_clicks_a_class(sim, clicks, tmp_path, form):
     clicks.groupby("class").head(5).to_file(tmp_path / "few.gpkg")
