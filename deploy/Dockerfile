@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t geoweed .
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 # rasterio's wheels expect the system's XML parser.
 RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 && rm -rf /var/lib/apt/lists/*

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import xarray as xr
 
 from geoweed import storage
 from geoweed.errors import GeoweedError, warn
@@ -15,14 +17,13 @@ from geoweed.model import Model, load_model
 from geoweed.products.result import Result
 from geoweed.scheduling import Progress, run_flow
 from geoweed.settings import MapSettings
-
-if TYPE_CHECKING:
-    import xarray as xr
+lazy from geoweed.fewshot.species_model import load_species_model
+lazy from geoweed.mapping.lazy import map_dataset, mosaic_array
 
 
 def open_mosaic(
     image: Image, *, bands: str | Sequence[str] | None = None, pixel_size_m: float | None = None, crs: str | None = None
-) -> "xr.DataArray":
+) -> xr.DataArray:
     """A mosaic as a lazy (band, y, x) array. Only its header is read.
 
     Args:
@@ -31,8 +32,6 @@ def open_mosaic(
         pixel_size_m: For a file with no georeference.
         crs: For a file with a world file but no coordinate system.
     """
-    from geoweed.mapping.lazy import mosaic_array
-
     return mosaic_array(Mosaic.open(image, bands, pixel_size_m, crs))
 
 
@@ -46,7 +45,7 @@ def map_weeds(
     field: str | None = None,
     tile_px: int | None = None,
     **reading: Any,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Map lazily: `classes`, `weed_probability` and `doubtful` on the mosaic's grid. No pixel is read yet.
 
     Args:
@@ -55,15 +54,13 @@ def map_weeds(
         boundary: A vector file. All outside it is no data. `field` chooses among several in it.
         reading: `bands`, `pixel_size_m` and `crs`, as for `open_mosaic`.
     """
-    from geoweed.mapping import lazy
-
     request = _request(image, model, fallow, rows, boundary, field, MapSettings(tile_px=tile_px), reading)
     mosaic = Mosaic.open(request.image, **reading).bounded(request.boundary)
-    return remember(lazy.map_dataset(mosaic, request.model, tile_px), request)
+    return remember(map_dataset(mosaic, request.model, tile_px), request)
 
 
 def write_result(
-    mapped: "xr.Dataset",
+    mapped: xr.Dataset,
     out: storage.Location,
     *,
     cell_m: float = MapSettings.cell_m,
@@ -132,8 +129,6 @@ def _run(
     progress: Progress | None,
 ) -> Result:  # fmt: skip
     if species is not None:
-        from geoweed.fewshot.species_model import load_species_model
-
         species = load_species_model(species)
     request = replace(request, out=storage.absolute(out), species=species, overwrite=overwrite)
     summary = run_flow(map_flow(request), workers, scheduler, progress).summary

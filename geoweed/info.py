@@ -17,6 +17,7 @@ from geoweed.imagery.sources import open_source
 from geoweed.model import load_model
 from geoweed.products import cells, publish
 from geoweed.products.result import Result, open_result
+lazy from geoweed.fewshot.species_model import load_species_model
 
 _LOOKS, _LOOK_PX = 128, 256
 
@@ -88,8 +89,6 @@ def _model_facts(location: str) -> dict[str, str]:
             "accuracy": f"mIoU {model.accuracy['miou']}% on held-out labels" if model.accuracy else "not measured",
             "hash": model.hash,
         }
-    from geoweed.fewshot.species_model import load_species_model
-
     species = load_species_model(location)
     return {
         "species": ", ".join(species.names),

@@ -7,7 +7,7 @@ from typing import Any
 import numba
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from geoweed.errors import GeoweedError
 FORMAT, VERSION = "geoweed-model", 2
 MAX_BYTES = 1 << 30
 _MADE_BY = {"Model": "geoweed train", "SpeciesModel": "geoweed chips train", "Describer": "geoweed chips finetune"}
-T = TypeVar("T")
 
 
 class WrongKindError(GeoweedError):
@@ -81,7 +80,7 @@ def check_replaceable(location: storage.Location, overwrite: bool) -> None:
         raise GeoweedError(f"{storage.redact(location)} is not a .gwm file, so a model never replaces it")
 
 
-def load(
+def load[T](
     location: storage.Location, kind: type[T], parts: Sequence[type], upgrade: Callable[[Any, int], Any] | None = None
 ) -> T:
     """Only `kind` and the dataclasses in `parts` are ever built. `upgrade` is given the model and its version."""

@@ -15,13 +15,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+lazy import distributed
+
 from geoweed import storage
 from geoweed.errors import GeoweedError, StorageError
 from geoweed.settings import check_range
 
 RETRY_WAITS_S = (1, 2, 4, 8, 15)
 
-Task = Callable[[], Any]
+type Task = Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,8 @@ class Step:
     count: int = 1
 
 
-Flow = Generator[Step, list[Any], Any]
-Progress = Callable[[Any, str, int, int], None]
+type Flow = Generator[Step, list[Any], Any]
+type Progress = Callable[[Any, str, int, int], None]
 """Called with a flow's key, its step's title, and how many of how many tasks are done."""
 
 
@@ -68,8 +70,6 @@ def open_pool(workers: int | None = None, scheduler: Any = None) -> Iterator[Poo
         finally:
             threads.shutdown(cancel_futures=True)
         return
-    import distributed
-
     try:
         client = (
             distributed.Client(scheduler, timeout=15, set_as_default=False) if isinstance(scheduler, str) else scheduler
@@ -92,7 +92,7 @@ def open_pool(workers: int | None = None, scheduler: Any = None) -> Iterator[Poo
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def with_retries(task: Task) -> Any:

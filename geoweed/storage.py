@@ -18,7 +18,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from geoweed.errors import GeoweedError, StorageError
 
-Location = str | os.PathLike[str]
+type Location = str | os.PathLike[str]
 
 DRAFT_SUFFIX = ".part"
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]*@|(?<=[\w/])\?[\w%.-]+=[^\s'\"]*")
@@ -93,7 +93,7 @@ def info(location: Location) -> dict[str, Any] | None:
     with explained("read", location):
         try:
             return dict(store.info(path if is_url(location) else os.path.realpath(path)))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
 

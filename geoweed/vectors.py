@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyproj
 import shapely
+lazy import pyogrio.raw
 
 from geoweed import storage
 from geoweed.errors import GeoweedError
@@ -31,18 +32,16 @@ class Layer:
 
 
 @contextmanager
-def _explained(action: str, location: storage.Location) -> Iterator[Any]:
-    import pyogrio.raw
-
+def _explained(action: str, location: storage.Location) -> Iterator[None]:
     try:
-        yield pyogrio
+        yield
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeDecodeError) as error:
         reason = str(error).split("; It might help")[0]
         raise GeoweedError(storage.redact(f"cannot {action} {location}: {reason}")) from None
 
 
 def read_layers(location: storage.Location) -> list[Layer]:
-    with storage.local_copy(location) as path, _explained("read", location) as pyogrio, warnings.catch_warnings():
+    with storage.local_copy(location) as path, _explained("read", location), warnings.catch_warnings():
         # GDAL's remarks on open rings and M values concern what is repaired here.
         warnings.simplefilter("ignore")
         layers = []
@@ -60,7 +59,7 @@ def read_layers(location: storage.Location) -> list[Layer]:
 
 def read_columns(path: Path, columns: list[str], **selection: Any) -> dict[str, Array]:
     """Attributes of a local file's first layer, without its shapes."""
-    with _explained("read", path) as pyogrio:
+    with _explained("read", path):
         meta, _, _, values = pyogrio.raw.read(path, layer=0, columns=columns, read_geometry=False, **selection)
     return dict(zip(meta["fields"], values, strict=True))
 
@@ -86,7 +85,7 @@ def write_layer(
     if path.suffix == ".gpkg":
         # Older QGIS warns about GeoPackage 1.4.
         options["dataset_options"] = {"VERSION": "1.2"}
-    with _explained("write", path.name) as pyogrio:
+    with _explained("write", path.name):
         pyogrio.raw.write(
             path, None if shapes is None else shapely.to_wkb(shapes), values, list(columns), layer=name, crs=crs,
             geometry_type=geometry_type, append=append, **options,

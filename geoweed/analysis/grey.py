@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from geoweed.scheduling import available_cores
 
 DERIVED = ("h", "s", "v", "grey", "exg")
 _RGB = ("red", "green", "blue")
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Grey:
     @classmethod
     def open(
         cls, image: Image, band: int | str | None, bands: Any = None, span: tuple[float, float] | None = None
-    ) -> "Grey":
+    ) -> Grey:
         """No georeference is needed. `band` is a number from 1, a band's name, or one of `DERIVED`."""
         source = open_source(image)
         header = source.header
@@ -93,7 +92,7 @@ class Grey:
         return quantised(plane, levels), np.ascontiguousarray(valid)
 
 
-def in_parallel(
+def in_parallel[T](
     task: Callable[[Window], T], windows: Iterable[Window], workers: int | None
 ) -> Iterator[tuple[Window, T]]:
     """Results in order, with only a few held at once."""

@@ -155,6 +155,6 @@ def read_items(location: storage.Location) -> list[tuple[Result, dict[str, Any]]
             link["href"] for link in json.loads(storage.read(f"{out}/{CATALOG}"))["links"] if link["rel"] == "item"
         ]
         items = [json.loads(storage.read(storage.joined(out, href))) for href in links]
-    except (ValueError, LookupError):
+    except ValueError, LookupError:
         raise GeoweedError(f"{storage.redact(out)}/{CATALOG} is damaged: run the workflow again") from None
     return [(open_result(f"{out}/{item['id']}"), item["properties"] | {"id": item["id"]}) for item in items]

@@ -163,7 +163,7 @@ def _stac_items(location: str, seen: set[str]) -> Iterator[tuple[dict[str, Any],
         links = [
             _resolved(link["href"], location) for link in document.get("links", []) if link["rel"] in ("child", "item")
         ]
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise GeoweedError(f"{storage.redact(location)} is not a STAC catalog, collection or item") from None
     for item in [document] if kind == "Feature" else document.get("features", []):
         yield item, location

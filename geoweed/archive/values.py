@@ -20,7 +20,7 @@ MAX_BYTES = 4 << 20
 class Value:
     """Text, a list of values or a mapping to them, and where it was typed. YAML's own guesses at types are not used."""
 
-    content: str | list["Value"] | dict[str, "Value"]
+    content: str | list[Value] | dict[str, Value]
     place: str
     folder: str
     key: str = ""
@@ -33,10 +33,10 @@ class Value:
             self.fail("expected a single value")
         return self.content.strip()
 
-    def items(self) -> list["Value"]:
+    def items(self) -> list[Value]:
         return self.content if isinstance(self.content, list) else [self]
 
-    def mapping(self, known: Mapping[str, Any]) -> dict[str, "Value"]:
+    def mapping(self, known: Mapping[str, Any]) -> dict[str, Value]:
         """Its entries that have a value."""
         if not isinstance(self.content, dict):
             self.fail(f"expected keys such as {', '.join(list(known)[:3])}, each with a colon, a space and a value")
@@ -94,7 +94,7 @@ class Value:
         return moment.isoformat() if moment.time() != datetime.time() else moment.date().isoformat()
 
 
-Reader = Callable[[Value], Any]
+type Reader = Callable[[Value], Any]
 
 
 def read_yaml(location: str) -> Value:

@@ -3,13 +3,14 @@
 import datetime
 import hashlib
 import json
-import os
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 from geoweed import storage
@@ -256,7 +257,8 @@ class _Builder:
 def _folders_above(found: Found, folder: str) -> str:
     """The nearest first, and not those that the workflow itself lies in."""
     parts, own = storage.redact(found.images[0]).split("/"), storage.redact(folder).split("/")
-    return "/".join(parts[len(os.path.commonprefix([parts, own])) :][::-1])
+    shared = len(list(takewhile(bool, map(operator.eq, parts, own, strict=False))))
+    return "/".join(reversed(parts[shared:]))
 
 
 def _date_in(path: str) -> str | None:

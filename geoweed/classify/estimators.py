@@ -75,7 +75,7 @@ class MixedKernelSVC(ClassifierMixin, BaseEstimator):
         x, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, sizes = np.unique(y, return_counts=True)
-        svc, folds = SVC(kernel="precomputed", C=self.C), min(self.folds, sizes.min())
+        svc, folds = SVC(kernel="precomputed", C=self.C), min(self.folds, int(sizes.min()))
         scores = [
             cross_val_score(svc, mixed_kernel(x, x, weight, self.degree), y, cv=StratifiedKFold(folds)).mean()
             for weight in (self.weights if folds > 1 and len(self.weights) > 1 and len(sizes) > 1 else ())

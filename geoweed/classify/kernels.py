@@ -1,6 +1,7 @@
 """Kernels for exact SVMs on a few examples, and their coefficients as plain arrays."""
 
 import numpy as np
+lazy from sklearn.svm import SVC
 
 from geoweed.jit import Array
 
@@ -19,8 +20,6 @@ def mixed_kernel(a: Array, b: Array, rbf_weight: float, degree: int) -> Array:
 
 def one_against_rest(gram: Array, labels: Array, classes: int, cost: float) -> Array:
     """(classes, examples + 1): each class's dual coefficients, then its offset."""
-    from sklearn.svm import SVC
-
     out = np.zeros((classes, len(labels) + 1))
     for row, label in zip(out, range(classes), strict=True):
         if 0 < (labels == label).sum() < len(labels):

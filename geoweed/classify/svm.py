@@ -39,7 +39,7 @@ class Svm:
         count, size = self.landmarks.shape
         return self.projection.shape == (size, features + 1) and self.weights.shape == (classes, count + size + 1)
 
-    def widened(self, features: int, own: Array) -> "Svm":
+    def widened(self, features: int, own: Array) -> Svm:
         """With more inputs, which change no score. `own` says where its present ones lie among them."""
         projection = np.zeros((len(self.projection), features + 1), np.float32)
         projection[:, [*own, features]] = self.projection

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+lazy from tqdm import tqdm
+
 
 def table(rows: Sequence[Sequence[Any]], text_columns: int = 1) -> str:
     cells = [["-" if value is None else str(value) for value in row] for row in rows]
@@ -29,8 +31,6 @@ def scores_text(scores: dict[str, Any]) -> str:
 @contextmanager
 def progress_bars() -> Iterator[Any]:
     """A `Progress` callback: a bar with the time left for each step that has many tasks."""
-    from tqdm import tqdm
-
     bars: dict[Any, tuple[str, Any]] = {}
     # A log file gets a line now and then, and not ten a second.
     interval = 0.1 if sys.stderr.isatty() else 15

@@ -1,4 +1,4 @@
-"""The entry point. Commands import what they need only when they run, so that `--help` is instant."""
+"""The entry point. Commands import lazily, so that `--help` is instant."""
 
 import argparse
 import atexit
@@ -13,6 +13,7 @@ from geoweed import __version__
 from geoweed.cli import mapping, research, seasons, spraying
 from geoweed.cli.options import Parser
 from geoweed.errors import GeoweedError, GeoweedWarning
+lazy from geoweed.storage import redact
 
 _INTERRUPTED = 130
 
@@ -60,8 +61,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explained(error: Exception) -> str:
-    from geoweed.storage import redact
-
     if isinstance(error, MemoryError):
         return "out of memory: use fewer --workers, or a smaller --tile"
     if isinstance(error, GeoweedError | OSError):

@@ -8,6 +8,11 @@ import geoweed
 from geoweed.cli import options
 from geoweed.cli.display import progress_bars, scores_text, table
 from geoweed.errors import GeoweedError
+lazy from geoweed import model_file
+lazy from geoweed.allocator import keep_freed_memory
+lazy from geoweed.demo import run_demo
+lazy from geoweed.info import facts_of, result_facts
+lazy from geoweed.storage import redact
 
 _ROLES = ("soil", "crop", "weed", "protect")
 
@@ -89,16 +94,11 @@ def add_commands(commands: Any) -> None:
 
 def _demo(out: str, overwrite: bool = False) -> None:
     """Simulate a field, then train, map and prescribe on it."""
-    from geoweed.demo import run_demo
-
     run_demo(out, overwrite, print)
 
 
 def _train(images: list[str], out: str, overwrite: bool = False, **given: Any) -> None:
     """Learn a model from mosaics and labels."""
-    from geoweed import model_file
-    from geoweed.allocator import keep_freed_memory
-
     keep_freed_memory()
     model_file.check_replaceable(out, overwrite)
     roles: dict[str, str] = {}
@@ -118,9 +118,6 @@ def _train(images: list[str], out: str, overwrite: bool = False, **given: Any) -
 
 def _map(image: list[str], model: str | None, out: str, **given: Any) -> None:
     """Map the weeds in a mosaic. An unfinished run goes on where it stopped."""
-    from geoweed.allocator import keep_freed_memory
-    from geoweed.info import result_facts
-
     keep_freed_memory()
     with progress_bars() as progress:
         result = geoweed.map_to_folder(image, model, out, progress=progress, **given)
@@ -138,8 +135,6 @@ def _evaluate(as_json: bool = False, **given: Any) -> None:
 
 def _info(as_json: bool = False, **given: Any) -> None:
     """Describe a mosaic, a model or a result."""
-    from geoweed.info import facts_of
-
     facts = facts_of(**given)
     print(json.dumps(facts) if as_json else table(list(facts.items()), 2))
 
@@ -159,6 +154,4 @@ def _suggest_labels(**given: Any) -> None:
 
 
 def _shown(location: str) -> str:
-    from geoweed.storage import redact
-
     return redact(location)

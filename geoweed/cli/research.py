@@ -6,6 +6,8 @@ from typing import Any
 import geoweed
 from geoweed.cli import options
 from geoweed.cli.display import progress_bars, table
+lazy from geoweed import model_file
+lazy from geoweed.fewshot.photos import find_photos
 
 
 def add_commands(commands: Any) -> None:
@@ -115,8 +117,6 @@ def _evaluate(as_json: bool = False, **given: Any) -> None:
 
 def _train(out: str, overwrite: bool = False, **given: Any) -> None:
     """Learn species from a folder of pictures."""
-    from geoweed import model_file
-
     model_file.check_replaceable(out, overwrite)
     model = geoweed.train_species(**given)
     model.save(out, overwrite)
@@ -125,8 +125,6 @@ def _train(out: str, overwrite: bool = False, **given: Any) -> None:
 
 def _predict(model: str, pictures: list[str], as_json: bool = False) -> None:
     """Name the species in pictures."""
-    from geoweed.fewshot.photos import find_photos
-
     species, paths = geoweed.load_species_model(model), find_photos(pictures)
     names = dict(zip(map(str, paths), species.predict(paths), strict=True))
     print(

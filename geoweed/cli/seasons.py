@@ -7,6 +7,8 @@ from typing import Any
 import geoweed
 from geoweed.cli import options
 from geoweed.cli.display import progress_bars, table
+lazy from geoweed.allocator import keep_freed_memory
+lazy from geoweed.storage import redact
 
 
 def add_commands(commands: Any) -> None:
@@ -35,9 +37,6 @@ def add_commands(commands: Any) -> None:
 
 def _run(dry_run: bool = False, **given: Any) -> int:
     """Process a season's flights from a workflow file. Finished work is not repeated."""
-    from geoweed.allocator import keep_freed_memory
-    from geoweed.storage import redact
-
     keep_freed_memory()
     # The Dask operator gives its job this variable.
     if "workers" not in given and (address := os.environ.get("DASK_SCHEDULER_ADDRESS")):

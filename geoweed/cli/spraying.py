@@ -6,6 +6,8 @@ import geoweed
 from geoweed.cli import options
 from geoweed.errors import GeoweedError
 from geoweed.settings import share
+lazy from geoweed.prescription.products import parse_steps
+lazy from geoweed.storage import redact
 
 
 def add_commands(commands: Any) -> None:
@@ -95,8 +97,6 @@ def _add_formats(parser: Any, required: bool) -> None:
 
 
 def _product(words: list[str], outer: dict[str, Any]) -> Any:
-    from geoweed.prescription.products import parse_steps
-
     readers: dict[str, Any] = dict.fromkeys(("rate", "dose", "price"), float) | dict.fromkeys(
         ("name", "unit", "species", "by"), str
     )
@@ -106,7 +106,7 @@ def _product(words: list[str], outer: dict[str, Any]) -> Any:
         key, _, value = word.partition("=")
         try:
             given[key] = readers[key](value)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise GeoweedError(
                 f"--product: cannot read {word!r}. It takes KEY=VALUE, with the keys {', '.join(readers)}"
             ) from None
@@ -115,9 +115,6 @@ def _product(words: list[str], outer: dict[str, Any]) -> Any:
 
 def _prescribe(products: Any = (), steps: str | None = None, **given: Any) -> None:
     """Turn a result into a spray prescription and its report."""
-    from geoweed.prescription.products import parse_steps
-    from geoweed.storage import redact
-
     listed = [_product(words, given) for words in products]
     written = geoweed.prescribe(products=listed, steps=steps and parse_steps(steps), **given)
     outcome = written.outcome
@@ -141,7 +138,5 @@ def _print_exports(exports: Any) -> None:
 
 def _report(**given: Any) -> None:
     """Write a result's report as one HTML file."""
-    from geoweed.storage import redact
-
     geoweed.write_report(**given)
     print(f"Wrote {redact(given['out'])}")

@@ -35,7 +35,7 @@ class Places:
     columns: int
 
     @classmethod
-    def of(cls, centre: Array, shape: tuple[int, ...]) -> "Places":
+    def of(cls, centre: Array, shape: tuple[int, ...]) -> Places:
         rows, columns = (side // _BUCKET_PX + 1 for side in shape)
         first, order = grouped(centre[:, 0] // _BUCKET_PX * columns + centre[:, 1] // _BUCKET_PX, rows * columns)
         return cls(centre, first, order, np.ascontiguousarray(centre[order].T, np.float32), columns)

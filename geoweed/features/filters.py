@@ -28,35 +28,35 @@ class Filter:
     """Which of the input planes it starts from."""
     operation: int = _PLANE
     step: int = 0
-    sources: tuple["Filter", ...] = ()
+    sources: tuple[Filter, ...] = ()
     shift: tuple[int, int] = (0, 0)
 
-    def smooth(self, *steps: int) -> "Filter":
+    def smooth(self, *steps: int) -> Filter:
         """Blur with weights 1, 2, 1 at each step in turn."""
         return self._chain(_MEAN, steps)
 
-    def grow(self, *steps: int) -> "Filter":
+    def grow(self, *steps: int) -> Filter:
         """Take the largest of the taps: a dilation."""
         return self._chain(_MAX, steps)
 
-    def shrink(self, *steps: int) -> "Filter":
+    def shrink(self, *steps: int) -> Filter:
         """Take the smallest of the taps: an erosion."""
         return self._chain(_MIN, steps)
 
-    def detail(self, step: int) -> "Filter":
+    def detail(self, step: int) -> Filter:
         """What a blur takes away, without its sign: times 8, and held at 255."""
         return Filter(self.plane, _DETAIL, 0, (self, self.smooth(step)))
 
-    def beside(self, down: int, across: int) -> "Filter":
+    def beside(self, down: int, across: int) -> Filter:
         """Its value at a neighbour. This must come last in a chain."""
         return replace(self, shift=(down, across))
 
-    def ring(self, step: int) -> list["Filter"]:
+    def ring(self, step: int) -> list[Filter]:
         """Its values at the eight neighbours that are `step` away: first left, right, above and below."""
         ways = (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)
         return [self.beside(down * step, across * step) for down, across in ways]
 
-    def _chain(self, operation: int, steps: tuple[int, ...]) -> "Filter":
+    def _chain(self, operation: int, steps: tuple[int, ...]) -> Filter:
         return Filter(self.plane, operation, steps[0], (self,))._chain(operation, steps[1:]) if steps else self
 
 

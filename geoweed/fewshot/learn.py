@@ -62,7 +62,8 @@ def evaluate_species(
     """Accuracy in percent from `shots` pictures of each class, on all the others, with its 95% interval over draws."""
     describer, (photos, labels, names) = describer_of(features, network), labelled_photos(folder)
     check_range("draws", draws, 2, 10_000)
-    check_range("shots, which must leave a picture of each class to test on,", shots, 1, np.bincount(labels).min() - 1)
+    fewest = int(np.bincount(labels).min())
+    check_range("shots, which must leave a picture of each class to test on,", shots, 1, fewest - 1)
     return accuracy_over_draws(describer, describer.describe(photos), labels, names, shots, draws, seed, stepwise)
 
 

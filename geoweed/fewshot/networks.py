@@ -99,7 +99,7 @@ def _inception() -> Any:
         import huggingface_hub
         import safetensors.torch
         import timm
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         raise GeoweedError(
             'Inception needs timm and torchvision: in a clone of geoweed, run pip install ".[inception]"'
         ) from None

@@ -16,7 +16,7 @@ _LONGEST_PX = 512
 _BACKDROP = (110, 95, 75)
 """Soil, behind a picture that has been cut out."""
 
-Photo = storage.Location | Array
+type Photo = storage.Location | Array
 """A file, or a (y, x, 3) uint8 array."""
 
 

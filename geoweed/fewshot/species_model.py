@@ -10,6 +10,7 @@ from geoweed.classify.kernels import mixed_kernel, one_against_rest, squared_dis
 from geoweed.fewshot.describe import Describer
 from geoweed.fewshot.photos import Photo
 from geoweed.jit import Array
+lazy from geoweed.classify.estimators import MixedKernelSVC, StepwiseDiscriminant
 
 _COST, _UNLIKE = 10.0, 1.5
 
@@ -32,10 +33,8 @@ class SpeciesModel(model_file.Stored):
     @classmethod
     def fit(
         cls, describer: Describer, features: Array, labels: Array, names: tuple[str, ...], stepwise: bool = False
-    ) -> "SpeciesModel":
+    ) -> SpeciesModel:
         """Embeddings get a linear SVM, and texture the mixed kernel of Wang & Lü (2014)."""
-        from geoweed.classify.estimators import MixedKernelSVC, StepwiseDiscriminant
-
         mean, is_texture = features.mean(axis=0), describer.features == "texture"
         spread = features.std(axis=0) if is_texture else np.full_like(mean, features.std(axis=0).mean())
         scale = np.where(spread > 1e-9, 1 / spread.clip(1e-9), 0)

@@ -45,36 +45,36 @@ class Window(NamedTuple):
     def empty(self) -> bool:
         return 0 in self.shape
 
-    def grown(self, margin: int) -> "Window":
+    def grown(self, margin: int) -> Window:
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
-    def overlap(self, other: "Window") -> "Window":
+    def overlap(self, other: Window) -> Window:
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Window(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
 
-    def within(self, outer: "Window") -> "Window":
+    def within(self, outer: Window) -> Window:
         """The same pixels, counted from another window's corner."""
         return Window(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
 
-    def coarsened(self, rows: int, columns: int) -> "Window":
+    def coarsened(self, rows: int, columns: int) -> Window:
         """The cells of a coarser grid that it touches."""
         return Window(self.top // rows, self.left // columns, -(-self.bottom // rows), -(-self.right // columns))
 
-    def strips(self, rows: int) -> Iterator["Window"]:
+    def strips(self, rows: int) -> Iterator[Window]:
         """Its parts in each band of rows that hangs on the origin."""
         for top in range(self.top // rows * rows, self.bottom, rows):
             yield self._replace(top=max(top, self.top), bottom=min(top + rows, self.bottom))
 
-    def divided(self, count: int) -> Iterator["Window"]:
+    def divided(self, count: int) -> Iterator[Window]:
         """Bands of rows of much the same height."""
         edges = sorted({self.top + self.shape[0] * part // count for part in range(count + 1)})
         return (self._replace(top=top, bottom=bottom) for top, bottom in pairwise(edges))
 
-    def aligned(self, side: int) -> "Window":
+    def aligned(self, side: int) -> Window:
         """Grown to whole squares."""
         return Window(*(edge * side for edge in self.coarsened(side, side)))
 
-    def tiles(self, side: int) -> Iterator["Window"]:
+    def tiles(self, side: int) -> Iterator[Window]:
         """Its parts in each square of a grid that hangs on the origin, in scan order."""
         for top in range(self.top // side * side, self.bottom, side):
             for left in range(self.left // side * side, self.right, side):
@@ -162,10 +162,10 @@ class Grid:
         rows, columns = np.array([0, 0, self.height, self.height]), np.array([0, self.width, self.width, 0])
         return np.column_stack(self.xy(rows, columns))
 
-    def cut(self, window: Window) -> "Grid":
+    def cut(self, window: Window) -> Grid:
         return Grid(*window.shape, self.transform @ Affine.translation(window.left, window.top), self.crs)
 
-    def coarsened(self, rows: int, columns: int) -> "Grid":
+    def coarsened(self, rows: int, columns: int) -> Grid:
         """Cells of whole pixels from the same corner. The last ones may overhang."""
         height, width = self.window.coarsened(rows, columns).shape
         return replace(self, height=height, width=width, transform=self.transform @ Affine.scale(columns, rows))
@@ -178,10 +178,10 @@ class Grid:
         return self.profile() | {"transform": list(self.transform)[:6]}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Grid":
+    def from_json(cls, stored: dict[str, Any]) -> Grid:
         return cls(stored["height"], stored["width"], Affine(*stored["transform"]), stored["crs"])
 
     @classmethod
-    def of(cls, dataset: Any) -> "Grid":
+    def of(cls, dataset: Any) -> Grid:
         """The grid of an open rasterio dataset."""
         return cls(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if dataset.crs else None)

@@ -20,7 +20,7 @@ from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.sources import Source, open_source
 from geoweed.jit import Array
 
-Image = Any
+type Image = Any
 """A path or URL, several of them, a folder, a georeferenced `xarray.DataArray` or a `Mosaic`."""
 
 PIXEL_LIMITS_M = (2e-5, 10.0)
@@ -45,7 +45,7 @@ class Mosaic:
         bands: str | Sequence[str] | None = None,
         pixel_size_m: float | None = None,
         crs: str | None = None,
-    ) -> "Mosaic":
+    ) -> Mosaic:
         """Read the header. `pixel_size_m` and `crs` are for files that lack them."""
         if isinstance(image, Mosaic):
             return image
@@ -71,7 +71,7 @@ class Mosaic:
                 f"{' or '.join(missing)}. Train on imagery like this, or correct the names with --bands"
             )
 
-    def bounded(self, boundary: Outline | None) -> "Mosaic":
+    def bounded(self, boundary: Outline | None) -> Mosaic:
         if boundary is None:
             return self
         shape = self.grid.in_pixels(boundary.to(self.grid.crs))
@@ -104,7 +104,7 @@ class Mosaic:
         rows, columns = window.within(outer).slices
         return values[:, rows, columns], valid[rows, columns]
 
-    def narrowed(self, window: Window) -> "Mosaic":
+    def narrowed(self, window: Window) -> Mosaic:
         """All that a worker needs to read this window."""
         return replace(self, source=self.source.narrowed(window.grown(border.REACH_PX).overlap(self.grid.window)))
 

@@ -1,14 +1,14 @@
 """What a lazy xarray object was made from, so that a later call can go straight to the files behind it."""
 
 import weakref
-from typing import Any, TypeVar
+from typing import Any
 
-Lazy = TypeVar("Lazy")
+lazy from dask.base import tokenize
 
 _ORIGINS: dict[str, Any] = {}
 
 
-def remember(lazy: Lazy, origin: Any) -> Lazy:
+def remember[Lazy](lazy: Lazy, origin: Any) -> Lazy:
     _ORIGINS[key := _key(lazy)] = origin
     weakref.finalize(_graph_of(lazy), _ORIGINS.pop, key, None)
     return lazy
@@ -25,6 +25,4 @@ def _graph_of(lazy: Any) -> Any:
 
 
 def _key(lazy: Any) -> str:
-    from dask.base import tokenize
-
     return str(tokenize(lazy))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from affine import Affine
 from rasterio.enums import MaskFlags
+lazy from dask.base import tokenize
 
 from geoweed import storage
 from geoweed.errors import GeoweedError
@@ -56,7 +57,7 @@ class Source(ABC):
         """Every file that the pixels come from."""
         return []
 
-    def narrowed(self, window: Window) -> "Source":
+    def narrowed(self, window: Window) -> Source:
         """What to send to a worker that reads only this window."""
         return self
 
@@ -77,7 +78,7 @@ class Files(Source):
     given: tuple[str, ...]
 
     @classmethod
-    def open(cls, given: Sequence[storage.Location]) -> "Files":
+    def open(cls, given: Sequence[storage.Location]) -> Files:
         addresses = [storage.absolute(location) for location in given]
         locations = [location for address in addresses for location in _expand(address)]
         headers = [_header(location) for location in locations]
@@ -213,7 +214,7 @@ class InMemory(Source):
     held: Window
 
     @classmethod
-    def of(cls, array: Any) -> "InMemory":
+    def of(cls, array: Any) -> InMemory:
         """From a georeferenced `xarray.DataArray`."""
         import rioxarray
 
@@ -242,11 +243,9 @@ class InMemory(Source):
         return np.ascontiguousarray(piece.compute(scheduler="synchronous").values), None
 
     def version(self) -> list[str]:
-        from dask.base import tokenize
-
         return [tokenize(self.values)]
 
-    def narrowed(self, window: Window) -> "InMemory":
+    def narrowed(self, window: Window) -> InMemory:
         return replace(self, values=self.values[(..., *window.within(self.held).slices)], held=window)
 
 

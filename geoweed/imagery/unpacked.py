@@ -15,7 +15,7 @@ from geoweed.imagery.rasters import open_raster
 DRIVERS, FROM_PX, MOST_FILES = ("PNG", "JPEG"), 1 << 20, 8
 _MOST_BYTES = 4 << 30
 _lock = threading.Lock()
-_kept: dict[tuple[str, str], "Unpacked"] = {}
+_kept: dict[tuple[str, str], Unpacked] = {}
 
 
 class Unpacked:

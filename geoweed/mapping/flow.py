@@ -22,6 +22,9 @@ from geoweed.model import Model, load_model
 from geoweed.products import cells, publish
 from geoweed.scheduling import Flow, Step, concurrency, single
 from geoweed.settings import MapSettings
+lazy from geoweed.mapping import row_lines
+lazy from geoweed.mapping.naming import naming_flow
+lazy from geoweed.training import unlabelled
 
 FALLOW, ROWS = "fallow", "rows"
 MAX_CELLS = 2_000_000_000
@@ -106,15 +109,11 @@ def _map_and_publish(run: _Run, job: Job) -> Flow:
     yield Step("mapping", tasks, len(columns))
     segments = None
     if run.request.model == ROWS:
-        from geoweed.mapping import row_lines
-
         parts = row_lines.parts(job)
         segments = np.vstack(
             (yield Step("tracing rows", (partial(row_lines.find_segments, job, part) for part in parts), len(parts)))
         )
     if run.request.species is not None:
-        from geoweed.mapping.naming import naming_flow
-
         job = yield from naming_flow(job, run.request.species)
     sources, summary = yield from single("writing", partial(_build, run, job, segments))
     request = run.request
@@ -158,8 +157,6 @@ def model_for(model: Model | str, mosaic: Mosaic, kept_at: str | None = None) ->
     """Learning from the rows takes a while, so a resume finds that model where it was kept."""
     if isinstance(model, Model):
         return model
-    from geoweed.training import unlabelled
-
     if model == FALLOW:
         return unlabelled.fallow_model(mosaic)
     if kept_at and storage.exists(kept_at):
@@ -181,9 +178,7 @@ def _build(run: _Run, job: Job, segments: Array | None) -> tuple[dict[str, str],
         (out := scratch / "result").mkdir()
         measured, chunks = finish.build(job, out, scratch)
         if segments is not None:
-            from geoweed.mapping.row_lines import write_rows
-
-            write_rows(job, segments, out / "rows.gpkg")
+            row_lines.write_rows(job, segments, out / "rows.gpkg")
             job.model.save(out / publish.MODEL)
         sources = {name: f"{run.work}/result/{name}" for name in storage.files_under(out)}
         storage.copy_all({staged: out / name for name, staged in sources.items()})

@@ -52,7 +52,7 @@ class Record:
         return stores.compress(buffer.getvalue())
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Record":
+    def from_bytes(cls, data: bytes) -> Record:
         arrays = dict(np.load(io.BytesIO(stores.decompress(data)), allow_pickle=False))
         return cls(plants=TilePlants(*(arrays.pop(part.name) for part in fields(TilePlants))), **arrays)
 
@@ -136,7 +136,7 @@ class Job:
     def is_done(self, tile: Window) -> bool:
         return storage.exists(f"{self.folder}/records/{_record_name(tile)}")
 
-    def narrowed(self, window: Window) -> "Job":
+    def narrowed(self, window: Window) -> Job:
         mosaic = self.view.mosaic.narrowed(self.view.needed(haloed(self.view, self.model, window)))
         return replace(self, view=replace(self.view, mosaic=mosaic))
 

@@ -22,6 +22,9 @@ from geoweed.method.prediction import Prediction
 from geoweed.model import Model, load_model
 from geoweed.products import cells, plants
 from geoweed.scheduling import Flow, Step, single
+lazy from geoweed.training.scenes import Scene
+lazy from geoweed.training.stages import fit_pipeline
+lazy from geoweed.training.train import fitted
 
 UNNAMED = "weed"
 MOST_NAMED = 3000
@@ -110,10 +113,6 @@ def _paint_boxes(table: Array, window: Window, codes: Array) -> Array:
 
 
 def _teach(mapped: Job, named: Job, table: Array) -> Model | None:
-    from geoweed.training.scenes import Scene
-    from geoweed.training.stages import fit_pipeline
-    from geoweed.training.train import fitted
-
     kept, view, scenes = f"{named.folder}/taught.gwm", mapped.view, []
     if storage.exists(kept):
         return load_model(kept)

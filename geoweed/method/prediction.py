@@ -39,11 +39,11 @@ class Prediction:
     doubtful: Array
 
     @classmethod
-    def bare(cls, shape: tuple[int, ...], classes: Sequence[ClassInfo]) -> "Prediction":
+    def bare(cls, shape: tuple[int, ...], classes: Sequence[ClassInfo]) -> Prediction:
         return cls(np.full(shape, classes[0].code, np.uint8), *(np.zeros(shape, np.uint8) for _ in range(3)))
 
     @classmethod
-    def outside(cls, shape: tuple[int, ...]) -> "Prediction":
+    def outside(cls, shape: tuple[int, ...]) -> Prediction:
         nothing = np.zeros(shape, np.uint8)
         return cls(nothing, np.full(shape, NO_PROBABILITY, np.uint8), nothing, nothing)
 
@@ -56,7 +56,7 @@ class Prediction:
         for plane, values in zip(self.planes, decide(probability, classes), strict=False):
             pixels.put(plane, values)
 
-    def cut(self, window: Window) -> "Prediction":
+    def cut(self, window: Window) -> Prediction:
         return Prediction(*(np.ascontiguousarray(plane[window.slices]) for plane in self.planes))
 
 

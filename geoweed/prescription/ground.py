@@ -41,7 +41,7 @@ class Ground:
         return float((self.unknown & self.allowed).sum() / max(self.inside.sum(), 1))
 
     @classmethod
-    def of(cls, result: Result, field: Field, grid: Grid, settings: SpraySettings) -> "Ground":
+    def of(cls, result: Result, field: Field, grid: Grid, settings: SpraySettings) -> Ground:
         polygons = vectors.polygons_of(field.boundary)
         inside = burn.touched(polygons, np.ones(len(polygons)), grid, grid.crs, 1e-4) > 0
         allowed = inside & (burn.at_centres(field.exclusions, np.ones(len(field.exclusions)), grid, grid.crs) == 0)

@@ -32,10 +32,10 @@ class Zones:
     def __len__(self) -> int:
         return len(self.polygons)
 
-    def take(self, chosen: Any) -> "Zones":
+    def take(self, chosen: Any) -> Zones:
         return Zones(self.polygons[chosen], self.rates[chosen], self.reasons[chosen])
 
-    def clipped(self, area: Any) -> "Zones":
+    def clipped(self, area: Any) -> Zones:
         shapely.prepare(area)
         inside = shapely.contains_properly(area, self.polygons)
         cut = np.flatnonzero(~inside & shapely.intersects(area, self.polygons))
@@ -43,7 +43,7 @@ class Zones:
             [self.take(inside), self.take(cut).reshaped(shapely.intersection(self.polygons[cut], area))]
         )
 
-    def reshaped(self, shapes: Array) -> "Zones":
+    def reshaped(self, shapes: Array) -> Zones:
         """Each zone's rates on the polygons of a new shape."""
         parts, outer = shapely.get_parts(shapes, return_index=True)
         parts, inner = shapely.get_parts(parts, return_index=True)
@@ -51,11 +51,11 @@ class Zones:
         return Zones(parts[kept], self.rates[outer[inner[kept]]], self.reasons[outer[inner[kept]]])
 
     @classmethod
-    def unsprayed(cls, area: Any, products: int, reason: str) -> "Zones":
+    def unsprayed(cls, area: Any, products: int, reason: str) -> Zones:
         return cls(np.array([area]), np.zeros((1, products)), np.array([reason], object)).reshaped(np.array([area]))
 
     @classmethod
-    def joined(cls, parts: Sequence["Zones"]) -> "Zones":
+    def joined(cls, parts: Sequence[Zones]) -> Zones:
         return cls(
             *(np.concatenate([getattr(part, name) for part in parts]) for name in ("polygons", "rates", "reasons"))
         )
@@ -126,7 +126,7 @@ class Totals:
     products: tuple[dict[str, Any], ...]
 
     @classmethod
-    def of(cls, area_m2: Array, rates: Array, products: Sequence[Product]) -> "Totals":
+    def of(cls, area_m2: Array, rates: Array, products: Sequence[Product]) -> Totals:
         """From areas and their (areas, products) rates."""
         rows = []
         for product, own in zip(products, rates.T, strict=True):

@@ -45,7 +45,7 @@ class Order:
         ab_line: storage.Location | None = None,
         format: str | Sequence[str] = (),
         **options: Any,
-    ) -> "Order":
+    ) -> Order:
         """Check the keywords of `prescribe`, and read the files that they name."""
         given = {key: value for key, value in options.items() if value is not None}
         product, spray, export = (

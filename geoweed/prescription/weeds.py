@@ -41,7 +41,7 @@ class Weeds:
     """(n, 4) top, left, bottom and right in the mosaic's pixels."""
 
     @classmethod
-    def of(cls, result: Result, grid: Grid, settings: SpraySettings, inside: Array, judged: Array) -> "Weeds":
+    def of(cls, result: Result, grid: Grid, settings: SpraySettings, inside: Array, judged: Array) -> Weeds:
         table = result.read_plants(["species", "probability", "doubtful", "patch", "area_m2", "x", "y", *BOX_COLUMNS])
 
         def placed(x: Array, y: Array) -> tuple[Array, Array]:

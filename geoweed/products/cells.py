@@ -84,7 +84,7 @@ class Counts:
     shape: tuple[int, int, int]
 
     @classmethod
-    def create(cls, path: Path, cells: Grid, codes: int) -> "Counts":
+    def create(cls, path: Path, cells: Grid, codes: int) -> Counts:
         counts = cls(path, (cells.height, cells.width, codes + 2))
         # Real zeros, since writing into a hole on a full disk would crash the process.
         with path.open("wb") as file:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import shapely
+lazy import pyogrio
+lazy import xarray as xr
 
 from geoweed import storage, vectors
 from geoweed.classes import ClassInfo
@@ -15,9 +17,6 @@ from geoweed.fields import Outline
 from geoweed.imagery.grid import Grid, Window
 from geoweed.jit import Array
 from geoweed.products import cells, publish, stores
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,26 +30,23 @@ class Result:
         return f"Result({storage.redact(self.location)!r})"
 
     @property
-    def pixels(self) -> "xr.Dataset":
+    def pixels(self) -> xr.Dataset:
         """`classes` and `weed_probability` on the mosaic's grid, lazily."""
         return self._open("pixels.zarr")
 
     @property
-    def cells(self) -> "xr.Dataset":
+    def cells(self) -> xr.Dataset:
         """Cover, density and the other layers of the cells, lazily."""
         return self._open("weeds.zarr")
 
     @property
     def plants(self) -> Any:
         """Every weed plant, as a `geopandas.GeoDataFrame`."""
-        import pyogrio
-
         with storage.local_copy(self.file("plants.gpkg")) as path:
             return pyogrio.read_dataframe(path)
 
-    def _open(self, store: str) -> "xr.Dataset":
+    def _open(self, store: str) -> xr.Dataset:
         import rioxarray  # noqa: F401  (gives the dataset its `.rio`)
-        import xarray as xr
 
         with storage.explained("read", self.file(store)):
             dataset: xr.Dataset = xr.open_zarr(self.file(store), decode_coords="all")

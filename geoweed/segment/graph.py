@@ -20,7 +20,7 @@ class Graph:
     border: Array
 
     @classmethod
-    def of(cls, pairs: Array, region: Array, count: int) -> "Graph":
+    def of(cls, pairs: Array, region: Array, count: int) -> Graph:
         """From the pairs of touching runs, and each run's region."""
         first = np.zeros(count + 1, np.int64)
         neighbour, border = _edges(np.ascontiguousarray(pairs, np.int32), region.astype(np.int32, copy=False), first)
@@ -32,7 +32,7 @@ class Graph:
         """The region that each edge starts from."""
         return np.arange(len(self.first) - 1, dtype=np.int32).repeat(np.diff(self.first))
 
-    def merged(self, group: Array) -> "Graph":
+    def merged(self, group: Array) -> Graph:
         """The graph of groups of its regions, numbered from 0."""
         edges = np.column_stack([self.owner, self.neighbour, self.border.astype(np.int32)])
         return Graph.of(edges[edges[:, 0] < edges[:, 1]], group.astype(np.int32), count_of(group))

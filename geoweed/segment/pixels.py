@@ -23,12 +23,12 @@ class Pixels:
     """How many pixels come before each run, and last how many there are."""
 
     @classmethod
-    def of(cls, mask: Array, top: int = 0, left: int = 0) -> "Pixels":
+    def of(cls, mask: Array, top: int = 0, left: int = 0) -> Pixels:
         """Those under a mask, whose corner lies at (top, left) of the plane."""
         return cls.of_runs(find_runs(mask, PATCH_COLUMNS, top, left))
 
     @classmethod
-    def at(cls, places: Array, width: int) -> "Pixels":
+    def at(cls, places: Array, width: int) -> Pixels:
         """From ascending flat positions in a plane."""
         top, bottom = (places[0] // width, places[-1] // width + 1) if len(places) else (0, 0)
         mask = np.zeros((bottom - top, width), bool)
@@ -36,13 +36,13 @@ class Pixels:
         return cls.of(mask, int(top))
 
     @classmethod
-    def of_runs(cls, runs: Array) -> "Pixels":
+    def of_runs(cls, runs: Array) -> Pixels:
         offset = np.zeros(len(runs) + 1, np.int64)
         np.cumsum(runs[:, STOP] - runs[:, START], out=offset[1:])
         return cls(runs, offset)
 
     @classmethod
-    def filling(cls, top: int, left: int, bottom: int, right: int) -> "Pixels":
+    def filling(cls, top: int, left: int, bottom: int, right: int) -> Pixels:
         edges = np.arange(left // PATCH_COLUMNS * PATCH_COLUMNS, right + PATCH_COLUMNS, PATCH_COLUMNS).clip(left, right)
         runs = np.empty((bottom - top, len(edges) - 1, 3), np.int32)
         runs[..., ROW], runs[..., START], runs[..., STOP] = np.arange(top, bottom)[:, None], edges[:-1], edges[1:]
@@ -57,7 +57,7 @@ class Pixels:
         row, column = (self.runs[:, ROW] - self.runs[:1, ROW]) // STRIP_PX, self.runs[:, START] // PATCH_COLUMNS
         return grouped(row * (column.max(initial=0) + 1) + column, 0)
 
-    def moved(self, down: int, across: int) -> "Pixels":
+    def moved(self, down: int, across: int) -> Pixels:
         """The same pixels in another window's plane, for `take` and `put`."""
         return Pixels(self.runs + np.array([down, across, across], np.int32), self.offset)
 

@@ -23,7 +23,7 @@ class Regions:
     region: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Regions":
+    def of(cls, values: Array) -> Regions:
         starts = np.ones(values.shape, bool)
         np.not_equal(values[:, 1:], values[:, :-1], out=starts[:, 1:])
         at = np.flatnonzero(starts)
@@ -50,7 +50,7 @@ class Regions:
         first = self.runs[:, ROW].astype(np.int64) * self.shape[1]
         return np.bincount(self.region, running[first + self.runs[:, STOP]] - running[first + self.runs[:, START]])
 
-    def merged(self, group: Array) -> "Regions":
+    def merged(self, group: Array) -> Regions:
         """`group` numbers the regions anew, from 0."""
         return Regions(self.shape, self.runs, self.pairs, group[self.region].astype(np.int32))
 

@@ -61,7 +61,7 @@ class LabelledImage:
             square = next(extent.coarsened(_SIDE_PX, _SIDE_PX).tiles(1))
             before, total = squares.get(square, (extent, 0 * amounts))
             squares[square] = (
-                Window(*map(min, before[:2], extent[:2]), *map(max, before[2:], extent[2:])),
+                Window(*np.minimum(before, extent)[:2].tolist(), *np.maximum(before, extent)[2:].tolist()),
                 total + amounts,
             )
 

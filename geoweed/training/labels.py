@@ -117,7 +117,7 @@ class DrawnLabels:
         return shapes, on
 
 
-Labels = RasterLabels | DrawnLabels
+type Labels = RasterLabels | DrawnLabels
 
 
 def read_labels(location: storage.Location, class_names: Sequence[str], class_column: str) -> Labels:

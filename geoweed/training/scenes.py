@@ -55,7 +55,7 @@ class Folds:
     fold: Array
 
     @classmethod
-    def deal(cls, scenes: Sequence[Scene], count: int) -> "Folds":
+    def deal(cls, scenes: Sequence[Scene], count: int) -> Folds:
         originals = [scene for scene in scenes if scene.zoom == 1]
         places = [tuple(2 * at for at in np.nonzero(scene.labels[::2, ::2])) for scene in originals]
         places = [(rows[:: len(rows) // 50_000 + 1], columns[:: len(rows) // 50_000 + 1]) for rows, columns in places]

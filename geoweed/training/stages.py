@@ -29,7 +29,7 @@ _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
 _BALANCE = 0.5
 
-_Batch = tuple[Array, Array, bool]
+type _Batch = tuple[Array, Array, bool]
 """Some pixels' (features, n) table, their labels, and whether they count in calibration."""
 
 

@@ -35,7 +35,7 @@ _HELD_OUT_FOLDS = 4
 _LEAST_HELD_OUT_PX = 64
 """With so few labels that smaller squares are needed, one plant would be on both sides of the test."""
 
-Fit = Callable[[Sequence[Scene], Sequence[ClassInfo]], Method]
+type Fit = Callable[[Sequence[Scene], Sequence[ClassInfo]], Method]
 
 
 def train(
