@@ -26,7 +26,7 @@ _SURELY_NOT, _SURELY_WEED = 0.1, 0.85
 """Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
 _ON_TO_OFF = 3
 """The rows are trusted if this many times more of the labelled crop is on them than off them."""
-_CONFIRMED = 0.33
+_CONFIRMED = 0.4
 """Where the rows hold this share of the guessed crop, they show enough of it, and the rest may be a stand of weeds."""
 _UNLIKE_CROP, _LIKE_CROP, _SOME, _MOST_UNLIKE_PERCENT = 0.5, 0.75, 0.1, 30
 

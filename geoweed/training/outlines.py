@@ -26,13 +26,10 @@ _FAINT, _LEAF = 0.22, 0.7
 """Levels from the soil's greenness (0) to the plant's (1). A careful outline runs above the first."""
 _GREENER = 1.35
 """A leaf this much greener than the spot clicked may be a neighbour's."""
-_SIZES_PX, _EDGES, _EDGES_IN_AREAS = (80, 2000), (0.55, 0.31), (0.5, 0.25)
-"""Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels.
-
-An area shows the plant's greenest leaf, where a click shows any leaf, so its levels are lower.
-"""
-_THIN_LEAF_M = 0.003
-"""Coarser pixels blend thin leaves with the soil, so a plant's edge lies as low as a larger one's."""
+_SIZES_PX, _EDGES, _EDGES_IN_AREAS = (80, 2000), (0.45, 0.25), (0.5, 0.25)
+"""Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels."""
+_THIN_LEAF_M, _BLURRED = 0.003, 0.15
+"""Coarser pixels spread a plant's green over the soil, so its edge lies higher, by this power of their size."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
@@ -96,8 +93,9 @@ def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tupl
         return inside, np.zeros_like(inside)
     level = (green - soil) / (peak - soil)
     cores = ndimage.label(level > 0.5, _EIGHT)[0]
-    size = np.bincount(cores.ravel())[cores[inside & (cores > 0)]].max() * _coarseness(pixel_m)
-    leaves = level > np.interp(np.log(size), np.log(_SIZES_PX), _EDGES_IN_AREAS if is_area else _EDGES)
+    size = np.bincount(cores.ravel())[cores[inside & (cores > 0)]].max()
+    edge = np.interp(np.log(size), np.log(_SIZES_PX), _EDGES_IN_AREAS if is_area else _EDGES)
+    leaves = level > edge * _coarseness(pixel_m) ** _BLURRED
     if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
         return inside, (_grown(inside, _RING_PX) & ~leaves) | (_grown(inside, _RIM_PX) & (level < _LEAF))
     patch, count = ndimage.label(leaves, _EIGHT)
