@@ -17,6 +17,9 @@ from geoweed.method import describe, refine
 from geoweed.products.cells import WEEDY_M2
 from geoweed.segment import markov
 
+_UNTUNED_SEED = 100
+"""The defaults were chosen on lower seeds."""
+
 
 def _heading(bench, first):
     return first, *(field.name for field in bench.fields)
@@ -101,13 +104,13 @@ def few_labels(bench):
         yield name, *(miou(field, reshape) for field in bench.fields)
 
 
-def labelling_loop(bench, draws=4, added=30):
+def labelling_loop(bench, draws=6, added=30):
     """From 4 clicks a class, add suggested or random plants. The training labels play the analyst, and judge."""
     yield "field", "draw", "4 clicks a class", f"{added} more, suggested", f"{added} more, at random"
     for field in bench.fields:
         scores = []
         for draw in range(draws):
-            scores.append(_one_loop(bench, field, added, np.random.default_rng(draw)))
+            scores.append(_one_loop(bench, field, added, np.random.default_rng(_UNTUNED_SEED + draw)))
             yield field.name, draw + 1, *scores[-1]
         yield field.name, "mean", *np.mean(scores, axis=0)
 

@@ -22,7 +22,7 @@ from geoweed.model import Model
 from geoweed.products import cells, pictures, stores
 from geoweed.products.plants import TilePlants, find_plants
 
-ALGORITHM = 3
+ALGORITHM = 4
 """Raise this with any change that alters a result, so that a resume never mixes tiles from before and after it."""
 _LONGEST_COLUMN = 8
 

@@ -25,7 +25,10 @@ _ROUNDS = (wary(1, effort=0.12), wary(0.4, effort=0.4), wary(0.15, effort=0.4))
 _SURELY_NOT, _SURELY_WEED = 0.1, 0.85
 """Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
 _ON_TO_OFF = 3
-"""The rows are trusted if this many times more of the labelled crop is on them than off them."""
+"""The rows are trusted if this many times more of the labelled crop is on them than off them.
+
+They may hold as many times more labelled weed than crop, since people correct the weeds in the row first.
+"""
 _CONFIRMED = 0.4
 """Where the rows hold this share of the guessed crop, they show enough of it, and the rest may be a stand of weeds."""
 _UNLIKE_CROP, _LIKE_CROP, _SOME, _MOST_UNLIKE_PERCENT = 0.5, 0.75, 0.1, 30
@@ -59,7 +62,7 @@ def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[Clas
     guesses = [_guess(scene, pipeline, classes, kind, pixel_m) for scene in scenes]
     (crop_on, weeds_on), (crop_off, _) = np.sum([guess.agreement for guess in guesses], axis=0)[CROP:, CROP:]
     crop = sum(np.count_nonzero(kind[guess.with_rows] == CROP) for guess in guesses)
-    if crop_on <= max(weeds_on, _ON_TO_OFF * crop_off):
+    if crop_on <= max(weeds_on / _ON_TO_OFF, _ON_TO_OFF * crop_off):
         labels = [guess.by_model for guess in guesses]
     elif sum(np.count_nonzero(guess.unconfirmed) for guess in guesses) < (1 - _CONFIRMED) * crop:
         labels = [guess.with_rows * ~guess.unconfirmed for guess in guesses]

@@ -17,7 +17,7 @@ from geoweed.method.prediction import CANDIDATE
 from geoweed.products.plants import cut_px
 from geoweed.products.result import Result
 
-_DOUBTFUL_SHARE, _CROP_SHARE = 0.25, 0.33
+_DOUBTFUL_SHARE, _CROP_SHARE = 0.2, 0.2
 _SQUARE_PX, _MOST_SQUARES = 1024, 48
 _SPECK_M2, _SPECK_PX, _DEEP_PX = 6e-4, 4, 3
 _NEIGHBOURS, _A_LITTLE = 12, 0.05
@@ -50,7 +50,8 @@ def suggestions(result: Result, count: int) -> Plants:
     for worth, share in (
         (is_crop * doubt * clear * np.minimum(size / 3, 1) ** 2, _DOUBTFUL_SHARE),
         (is_crop * plain, _DOUBTFUL_SHARE + _CROP_SHARE),
-        (~is_crop * plain, 1),
+        # A click on a large, sure weed teaches many pixels, and a faint speck may be no plant at all.
+        (~is_crop * plain * np.sqrt(size) * plants.probability**2, 1),
         (plain, 1),
     ):
         chosen[order[_evenly((worth * ~chosen)[order], round(share * count) - chosen.sum())]] = True
