@@ -9,9 +9,9 @@ from geoweed import model_file, storage
 from geoweed.errors import GeoweedError
 from geoweed.fewshot.describe import Describer
 from geoweed.fewshot.learn import describer_of
-from geoweed.fewshot.networks import TUNED_SIZE, Network, torch
 from geoweed.fewshot.photos import labelled_photos, read_photo
 from geoweed.settings import check_choice, check_range
+lazy from geoweed.fewshot.networks import TUNED_SIZE, Network, torch
 
 LOSSES = ("triplet", "contrastive", "plain")
 _MARGIN, _RATE, _CLASSES, _EACH = 1.0, 1e-4, 8, 4

@@ -28,7 +28,7 @@ _GREENER = 1.35
 """A leaf this much greener than the spot clicked may be a neighbour's."""
 _SIZES_PX, _EDGES, _EDGES_IN_AREAS = (80, 2000), (0.45, 0.25), (0.5, 0.25)
 """Blur lowers a small plant's peak, and a large one has shaded leaves, so their edges lie at different levels."""
-_THIN_LEAF_M, _BLURRED = 0.003, 0.15
+_THIN_LEAF_M, _BLURRED, _HIGHEST_EDGE = 0.003, 0.15, 0.6
 """Coarser pixels spread a plant's green over the soil, so its edge lies higher, by this power of their size."""
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)
@@ -95,7 +95,7 @@ def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tupl
     cores = ndimage.label(level > 0.5, _EIGHT)[0]
     size = np.bincount(cores.ravel())[cores[inside & (cores > 0)]].max()
     edge = np.interp(np.log(size), np.log(_SIZES_PX), _EDGES_IN_AREAS if is_area else _EDGES)
-    leaves = level > edge * _coarseness(pixel_m) ** _BLURRED
+    leaves = level > min(edge * _coarseness(pixel_m) ** _BLURRED, _HIGHEST_EDGE)
     if is_area and np.median(level[inside & ~ndimage.binary_erosion(inside)]) > _FAINT:
         return inside, (_grown(inside, _RING_PX) & ~leaves) | (_grown(inside, _RIM_PX) & (level < _LEAF))
     patch, count = ndimage.label(leaves, _EIGHT)
@@ -111,7 +111,10 @@ def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tupl
         if (plant & ~_grown(inside, min(_WHOLE_M / pixel_m, REACH_PX - _RING_PX - _AIM_PX))).any():
             plant &= _grown(inside, min(_CLOSE_M / pixel_m, REACH_PX / 2))
         # One crop leaf that is taught as weed spoils much of the crop.
-        plant &= inside | ~_grown(level > _GREENER, _RIM_PX)
+        paler = plant & ~_grown(level > _GREENER, _RIM_PX)
+        # If little is left, the click was on the rim or the pale heart of that greener plant.
+        if np.count_nonzero(paler & ~inside) > np.count_nonzero(inside):
+            plant = paler | (plant & inside)
     return plant, (inside | _grown(plant, _RING_PX)) & ~leaves
 
 

@@ -134,6 +134,11 @@ def test_ctrl_c(sim, tmp_path):
     )
 
 
+def test_every_public_name_loads_without_torch():
+    code = "import sys; from geoweed import *; print(callable(finetune), 'torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "False"]
+
+
 def test_help_loads_no_heavy_library():
     code = (
         "import sys, geoweed.cli.main as m; m.build_parser(); print({'numpy', 'rasterio', 'fsspec'} & set(sys.modules))"

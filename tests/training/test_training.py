@@ -85,6 +85,15 @@ def test_a_click_on_a_pale_weed_leaves_out_the_crop_leaf_that_it_touches():
     assert not labels[leaf].any() and (labels[weed & ~leaf] == 3).mean() > 0.7
 
 
+@pytest.mark.parametrize("column", [100, 117], ids=["on its pale heart", "just beside it"])
+def test_a_click_on_little_green_still_means_the_whole_plant(column):
+    radius = np.hypot(*(np.indices((200, 200)) - 100))
+    green = np.select([radius < 6, radius < 15], [130, 170], 64).astype(np.uint8)
+    click = np.array([shapely.Point(column + 0.5, 100.5)])
+    labels, _ = interpret(green[None], Window(0, 0, 200, 200), click, [3], ROW_CLASSES, 0.0025)
+    assert (labels[radius < 15] == 3).mean() > 0.9
+
+
 @pytest.mark.parametrize("form", ["linear", "rbf", "soft"])
 def test_the_patch_method_learns_from_five_clicks_a_class(sim, clicks, tmp_path, form):
     clicks.groupby("class").head(5).to_file(tmp_path / "few.gpkg")
