@@ -113,7 +113,7 @@ def _train(images: list[str], out: str, overwrite: bool = False, **given: Any) -
         print(f"Accuracy on spatially held-out labels: {scores_text(model.accuracy)}\n")
     else:
         print("The labels are too few to hold any out, so there is no accuracy to give.")
-    print(f"Wrote {_shown(out)}")
+    print(f"Wrote {redact(out)}")
 
 
 def _map(image: list[str], model: str | None, out: str, **given: Any) -> None:
@@ -123,7 +123,7 @@ def _map(image: list[str], model: str | None, out: str, **given: Any) -> None:
         result = geoweed.map_to_folder(image, model, out, progress=progress, **given)
     facts = result_facts(result)
     print(table([(key, facts[key]) for key in ("imaged", "weeds", "plants")], 2))
-    print(f"Wrote {_shown(out)}. Look at preview.png there first.")
+    print(f"Wrote {redact(out)}. Look at preview.png there first.")
 
 
 def _evaluate(as_json: bool = False, **given: Any) -> None:
@@ -143,15 +143,11 @@ def _new_labels(**given: Any) -> None:
     """Write empty layers for a mosaic, with their classes and style."""
     geoweed.new_labels(**given)
     print(
-        f"Wrote {_shown(given['out'])}. Open it in QGIS over the mosaic, and outline or click about 20 of each class."
+        f"Wrote {redact(given['out'])}. Open it in QGIS over the mosaic, and outline or click about 20 of each class."
     )
 
 
 def _suggest_labels(**given: Any) -> None:
     """Pick the plants whose labels would help most."""
     count = geoweed.suggest_labels(**given)
-    print(f"Wrote {count} points to {_shown(given['out'])}. Fill in their class, then add the file to --labels.")
-
-
-def _shown(location: str) -> str:
-    return redact(location)
+    print(f"Wrote {count} points to {redact(given['out'])}. Fill in their class, then add the file to --labels.")
