@@ -22,7 +22,6 @@ class Copy(NamedTuple):
 
 
 COPIES = (Copy(1.25, weedier=True), Copy(0.8), Copy(1.5, weedier=True), Copy(1.02, softer=True))
-_BUDGET_PX = 60e6
 _LIGHT_PX = 192
 """Light changes over this distance. One change for a whole scene would tell the SVM which scene it is in."""
 _CAST, _CONTRAST, _GAIN = 6, 0.2, 0.12
@@ -30,14 +29,16 @@ _CUTTING_PX, _MOST_CUTTINGS = 96, 400
 _BESIDE_CROP, _CROP_SCATTER_PX, _SCATTER_PX, _ON_TOP = 0.5, 12, 64, 0.5
 
 
-def altered_copies(scenes: Sequence[Scene], classes: Sequence[ClassInfo], is_guessed: bool) -> Iterator[Scene]:
+def altered_copies(
+    scenes: Sequence[Scene], classes: Sequence[ClassInfo], is_guessed: bool, budget_px: float
+) -> Iterator[Scene]:
     """From scenes of colours. Few labels get every copy. Many have variety of their own, and take them in turn."""
     rng = np.random.default_rng(0)
     is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
     cuttings = [
         cutting for scene in scenes for cutting in _cuttings(scene, is_weed, _MOST_CUTTINGS // len(scenes) + 1, rng)
     ]
-    count = int(np.clip(_BUDGET_PX // sum(scene.valid.size for scene in scenes), 1, len(COPIES)))
+    count = int(np.clip(budget_px // sum(scene.valid.size for scene in scenes), 1, len(COPIES)))
     for number, scene in enumerate(scenes):
         for turn in range(number * count, (number + 1) * count):
             copy = COPIES[turn % len(COPIES)]

@@ -13,6 +13,8 @@ class Recipes(NamedTuple):
     refinement: Recipe
     plain_greenness: bool = False
     """Take greenness from the mean colours of plants and soil, in place of an SVM between them."""
+    copies_px: float = 60e6
+    """How much ground the altered copies of the scenes may cover."""
 
 
 THOROUGH = Recipes(
@@ -40,4 +42,4 @@ def wary(caution: float, effort: float) -> Recipes:
         )
         for recipe, noise in zip(THOROUGH[:4], _WARY_NOISE, strict=True)
     )
-    return Recipes(plants, first_pass, second_pass, refinement, plain_greenness=True)
+    return Recipes(plants, first_pass, second_pass, refinement, plain_greenness=True, copies_px=20e6)

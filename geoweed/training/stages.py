@@ -40,7 +40,7 @@ def fit_pipeline(
     palette = palette_of(scenes, classes, recipes.plain_greenness)
     originals = [replace(scene, planes=palette.colours(scene.planes, scene.valid)) for scene in scenes]
     gate = fit_gate(originals, classes)
-    scenes = [*originals, *altered_copies(originals, classes, is_guessed)]
+    scenes = [*originals, *altered_copies(originals, classes, is_guessed, recipes.copies_px)]
     for scene in scenes:
         gate.level(scene.planes, scene.valid, palette.soil)
 

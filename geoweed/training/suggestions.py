@@ -1,7 +1,7 @@
 """Choosing the plants of a result whose labels would help most.
 
-Some are doubtful: mapped as crop, but a little like a weed and standing among weeds. A few odd plants alone would
-teach a wrong picture of each class, so the rest are plain ones, spread over every class and size.
+Some are doubtful: mapped as crop among weeds, or as a weed among crop. A few odd plants alone would teach a wrong
+picture of each class, so the rest are spread over every class and size.
 """
 
 from typing import NamedTuple
@@ -17,9 +17,9 @@ from geoweed.method.prediction import CANDIDATE
 from geoweed.products.plants import cut_px
 from geoweed.products.result import Result
 
-_DOUBTFUL_SHARE, _CROP_SHARE = 0.2, 0.2
+_DOUBTFUL_SHARE, _CROP_SHARE = 0.13, 0.3
 _SQUARE_PX, _MOST_SQUARES = 1024, 48
-_SPECK_M2, _SPECK_PX, _DEEP_PX = 6e-4, 4, 3
+_SPECK_M2, _SPECK_PX, _LEAF_PX = 6e-4, 4, 1.5
 _NEIGHBOURS, _A_LITTLE = 12, 0.05
 
 
@@ -45,13 +45,14 @@ def suggestions(result: Result, count: int) -> Plants:
     size = plants.size_px / max(_SPECK_M2 / result.grid.pixel_size_m**2, _SPECK_PX)
     clear = np.minimum(size, 1) ** 2 * np.where(plants.is_alone, 1, 0.1)
     plain, is_crop = clear * (1 - 3.6 * plants.weed * (1 - plants.weed)), plants.weed < 0.5
-    doubt = np.minimum(plants.weed / _A_LITTLE, 1) * _weeds_around(plants, size >= 1) ** 3
+    rival, around = (np.where(is_crop, share, 1 - share) for share in (plants.weed, _weeds_around(plants, size >= 1)))
+    doubt = np.minimum(rival / _A_LITTLE + _A_LITTLE, 1) * around**3
     order, chosen = np.lexsort((size, plants.code)), np.zeros(len(size), bool)
     for worth, share in (
-        (is_crop * doubt * clear * np.minimum(size / 3, 1) ** 2, _DOUBTFUL_SHARE),
+        (doubt * clear * np.minimum(size / 3, 1) ** 2, _DOUBTFUL_SHARE),
         (is_crop * plain, _DOUBTFUL_SHARE + _CROP_SHARE),
-        # A click on a large, sure weed teaches many pixels, and a faint speck may be no plant at all.
-        (~is_crop * plain * np.sqrt(size) * plants.probability**2, 1),
+        # The faintest labelled weeds decide how faint a weed the model finds, and the map shows too few of them.
+        (~is_crop * plain / np.sqrt(size) / plants.probability.clip(CANDIDATE), 1),
         (plain, 1),
     ):
         chosen[order[_evenly((worth * ~chosen)[order], round(share * count) - chosen.sum())]] = True
@@ -76,16 +77,15 @@ def _plants_in(result: Result, square: Window) -> Plants:
     (rows, columns), patches = np.nonzero(leaves), ndimage.label(leaves, np.ones((3, 3)))[0]
     cut = cut_px(result.grid)
     lengths = [max(side.stop - side.start for side in box) for box in ndimage.find_objects(patches)]
-    crop, chance, alone = crop[leaves], chance[leaves], np.array([0, *lengths])[patches[leaves]] <= cut
-    piece = (rows // cut * _SQUARE_PX + columns // cut) * 2 + crop
+    alone = np.array([0, *lengths])[patches[leaves]] <= cut
+    piece = (rows // cut * _SQUARE_PX + columns // cut) * 2 + crop[leaves]
     plant = np.unique(np.where(alone, -patches[leaves], piece), return_inverse=True)[1]
 
     # A plant's centre may lie between its leaves, and a label there would be read as one of the soil.
-    depth, area = ndimage.distance_transform_cdt(leaves)[leaves], np.bincount(plant)
-    deepest = np.zeros(len(area), depth.dtype)
-    np.maximum.at(deepest, plant, depth)
+    solid = ndimage.gaussian_filter(np.minimum(crop + np.nan_to_num(chance), 1), _LEAF_PX)[leaves].round(2)
+    crop, chance, area = crop[leaves], chance[leaves], np.bincount(plant)
     off_centre = np.hypot(*(axis - (np.bincount(plant, axis) / area)[plant] for axis in (rows, columns)))
-    at = np.lexsort((off_centre, depth < np.minimum(deepest / 2, _DEEP_PX)[plant], plant))[np.cumsum(area) - area]
+    at = np.lexsort((off_centre, -solid, plant))[np.cumsum(area) - area]
 
     size, weed = np.bincount(plant, crop + chance), np.bincount(plant, chance)
     place = rows[at] + square.top, columns[at] + square.left
