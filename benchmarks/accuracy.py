@@ -17,7 +17,7 @@ from geoweed.method import describe, refine
 from geoweed.products.cells import WEEDY_M2
 from geoweed.segment import markov
 
-_UNTUNED_SEED = 100
+_UNTUNED_SEED = 200
 """The defaults were chosen on lower seeds."""
 
 

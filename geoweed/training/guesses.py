@@ -76,13 +76,15 @@ def _guess(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo], kind:
     best, chance = np.where(own, scene.labels, found.classes * scene.valid), found.weed_probability
     by_model = best * (own | (chance <= _SURELY_NOT * CERTAIN) | (chance >= _SURELY_WEED * CERTAIN))
     plants = kind[best] > SOIL
-    seeds = row_seeds(plants, pixel_m)[0]
+    seeds, in_row, _ = row_seeds(plants, pixel_m)
     with_rows = _corrected(by_model, best, seeds * ~own, found.likeliest_weed, kind)
     unlike, beside_crop = _unlike_crop(scene, pipeline, plants, kind[with_rows] == CROP)
     # Context and rows call these crop. Taught so, each round would hide more of the weeds among the crop.
     suspect = unlike & (beside_crop | (with_rows != by_model)) & (~own | scene.inferred)
     for labels in (by_model, with_rows):
         labels[suspect & (kind[labels] == CROP)] = 0
+    # These are often weak crop plants. The pasted weeds teach what a weed in the row looks like.
+    with_rows[in_row & ~own & (kind[with_rows] == WEED)] = 0
     agreement = np.zeros((WEED + 1, WEED + 1), np.int64)
     np.add.at(agreement, (seeds[own], kind[best[own]]), 1)
     return _Guess(by_model, with_rows, (kind[with_rows] == CROP) & (seeds != CROP) & ~own, agreement)

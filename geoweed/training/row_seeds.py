@@ -1,5 +1,7 @@
 """What crop rows say of the plants: large ones on a row are crop, and those between rows are weeds."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
@@ -18,10 +20,21 @@ _LARGE, _TINY = 0.15, 0.02
 _MOSTLY = 0.7
 
 
-def row_seeds(plants: Array, pixel_m: float) -> tuple[Array, int]:
-    """Labels for a mask of plants, with 0 where the rows do not tell. Also how many of its pixels are among rows."""
+class Seeds(NamedTuple):
+    labels: Array
+    """0 where the rows do not tell."""
+    in_row: Array
+    """The plants, of any size, that stand in a row that is mostly crop."""
+    judged_px: int
+    """How many of the plants' pixels are among rows."""
+
+
+def row_seeds(plants: Array, pixel_m: float) -> Seeds:
+    """From a mask of plants."""
     distance, purity = _rows_at(plants, max(round(rows.CELL_M / pixel_m), 1))
-    return _seeds(plants, distance, purity), int(np.isfinite(distance).sum())
+    in_row = np.zeros_like(plants)
+    in_row[plants] = (distance < _ON_ROW) & (purity > _IMPURE)
+    return Seeds(_seeds(plants, distance, purity), in_row, int(np.isfinite(distance).sum()))
 
 
 def _rows_at(plants: Array, cell: int) -> tuple[Array, Array]:

@@ -72,7 +72,7 @@ def rows_model(mosaic: Mosaic) -> Model:
     for window in spread_tiles(view.grid.window, side):
         bands, valid = view.read(window)
         plants, fringe = _plants(fallow, bands, valid)
-        labels, judged = row_seeds(plants, view.grid.pixel_size_m)
+        labels, _, judged = row_seeds(plants, view.grid.pixel_size_m)
         plant_px, judged_px = plant_px + int(plants.sum()), judged_px + judged
         if judged:
             scenes.append(Scene(bands, valid, labels * (valid & ~fringe), (0, window.top, window.left)))

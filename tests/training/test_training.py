@@ -296,7 +296,8 @@ def test_rows_seed_no_crop_where_weeds_are_as_dense_as_it():
     y, x = np.indices((600, 900))
     dots = (y % 10 < 6) & (x % 10 < 6)
     plants = dots & ((y % 50 < 10) | ((x > 600) & (np.random.default_rng(0).random((60, 90)) < 0.7)[y // 10, x // 10]))
-    seeds = row_seeds(plants, 0.01)[0]
+    seeds, in_row, _ = row_seeds(plants, 0.01)
+    assert in_row[plants & (x < 400)].mean() > 0.9 and not in_row[:, 750:].any()
     assert np.mean(seeds[plants & (x < 400)] == CROP) > 0.9 and not (seeds[:, 750:] == CROP).any()
     assert (seeds[plants & (y % 50 >= 20) & (y % 50 < 40)] == WEED).mean() > 0.3
 
