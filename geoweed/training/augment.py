@@ -32,7 +32,7 @@ _BESIDE_CROP, _CROP_SCATTER_PX, _SCATTER_PX, _ON_TOP = 0.5, 12, 64, 0.5
 def altered_copies(
     scenes: Sequence[Scene], classes: Sequence[ClassInfo], is_guessed: bool, budget_px: float
 ) -> Iterator[Scene]:
-    """From scenes of colours. Few labels get every copy. Many have variety of their own, and take them in turn."""
+    """From scenes of colours. A little ground gets every copy. Much has its own variety, and takes them in turn."""
     rng = np.random.default_rng(0)
     is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
     cuttings = [
