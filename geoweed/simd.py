@@ -135,6 +135,17 @@ def store(typing: Any, array: Any, at: Any, vector: Any, count: Any) -> Any:
 
 
 @intrinsic
+def element(typing: Any, array: Any, at: Any) -> Any:
+    """One number, at less cost than indexing."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        one = builder.load(_address(context, builder, array, values, Vector(array.dtype, 1)), align=1)
+        return builder.extract_element(one, _INT(0))
+
+    return array.dtype(array, types.intp), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, at: Any) -> Any:
     """Start to bring an element into the cache. It may lie past the end."""
 
@@ -198,8 +209,12 @@ def lane(typing: Any, vector: Any, index: Any) -> Any:
 
 @intrinsic
 def bits(typing: Any, chosen: Any) -> Any:
-    """A comparison of 64 lanes as an integer, with the first lane lowest."""
-    return types.int64(chosen), lambda context, builder, _, values: builder.bitcast(values[0], ir.IntType(64))
+    """A comparison of up to 64 lanes as an integer, with the first lane lowest."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(chosen.width)), ir.IntType(64))
+
+    return types.int64(chosen), generate
 
 
 @intrinsic

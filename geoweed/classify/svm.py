@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from geoweed.jit import Array, kernel
-from geoweed.simd import IS_WIDE, floats, load, maximum, prefetch, splat, store
+from geoweed.simd import IS_WIDE, element, floats, load, maximum, prefetch, splat, store
 
 _LANES, _WIDTH = 64, 32 if IS_WIDE else 16
 """Samples scored side by side. Every lane does the same operations, so batching never changes a score.
@@ -52,35 +52,31 @@ class Svm:
         return out
 
     @cached_property
-    def _matrices(self) -> tuple[Array, Array, Array]:
-        """The three products of `_score`, padded to its block size."""
+    def _matrices(self) -> tuple[Array, ...]:
+        """The three products of `_score`, each as (blocks of 4 rows, columns, 4)."""
         count = len(self.landmarks)
         # -|z - l|^2 = 2 l.z - |l|^2 - |z|^2
         distance = np.column_stack([2 * self.landmarks, -(self.landmarks**2).sum(1), -np.ones(count)])
         weights = np.insert(self.weights, [count] * (-count % 4), 0, axis=1)
-        projection, distance, weights = (
-            np.ascontiguousarray(np.pad(matrix, [(0, -len(matrix) % 4), (0, 0)]), np.float32)
-            for matrix in (self.projection, distance, weights)
-        )
-        return projection, distance, weights
+        padded = (np.pad(matrix, [(0, -len(matrix) % 4), (0, 0)]) for matrix in (self.projection, distance, weights))
+        return tuple(np.ascontiguousarray(own.reshape(-1, 4, own.shape[1]).mT, np.float32) for own in padded)
 
 
 @kernel
 def _score(
     samples: Array, projection: Array, distance: Array, weights: Array, size: int, normalise: bool, out: Array
 ) -> None:
-    features, count, landmarks = projection.shape[1] - 1, samples.shape[1], len(distance)
+    features, count, landmarks = projection.shape[1] - 1, samples.shape[1], 4 * len(distance)
     inputs = np.ones((features + 1, _LANES), np.float32)
-    hidden = np.zeros((landmarks + len(projection) + 2, _LANES), np.float32)
-    scores = np.zeros((len(weights), _LANES), np.float32)
+    hidden = np.zeros((landmarks + 4 * len(projection) + 2, _LANES), np.float32)
+    scores = np.zeros((4 * len(weights), _LANES), np.float32)
     point, wanted = hidden[landmarks:], scores[: len(out)]
     for start in range(0, count, _LANES):
         for feature in range(features):
-            prefetch(samples, feature * count + start + 2 * _LANES)
-            for lane in range(0, min(_LANES, count - start), _WIDTH):
-                values = load(samples, feature * count + start + lane, _WIDTH, count - start - lane)
-                store(inputs, feature * _LANES + lane, floats(values), _WIDTH)
-        _multiply(projection, inputs, point)
+            at = feature * count + start
+            prefetch(samples, at + 2 * _LANES)
+            store(inputs, feature * _LANES, floats(load(samples, at, _LANES, count - start)), _LANES)
+        _multiply(projection, inputs, point, False)
         for lane in range(0, _LANES, _WIDTH):
             norm = splat(np.float32(0), _WIDTH)
             for axis in range(size):
@@ -88,34 +84,31 @@ def _score(
                 norm = norm + along * along
             store(point, size * _LANES + lane, splat(np.float32(1), _WIDTH), _WIDTH)
             store(point, (size + 1) * _LANES + lane, norm, _WIDTH)
-        _multiply(distance, point, hidden)
-        for at in range(0, landmarks * _LANES, _WIDTH):
-            store(hidden, at, _exponential(load(hidden, at, _WIDTH, _WIDTH)), _WIDTH)
-        _multiply(weights, hidden, scores)
+        _multiply(distance, point, hidden, True)
+        _multiply(weights, hidden, scores, False)
         if normalise:
             softmax(wanted)
         for row in range(len(out)):
-            for lane in range(0, min(_LANES, count - start), _WIDTH):
-                scored = load(scores, row * _LANES + lane, _WIDTH, _WIDTH)
-                store(out, row * count + start + lane, scored, count - start - lane)
+            store(out, row * count + start, load(scores, row * _LANES, _LANES, _LANES), count - start)
 
 
 @kernel
-def _multiply(matrix: Array, lanes: Array, out: Array) -> None:
-    """out = matrix @ lanes, where the matrix has a multiple of 4 rows and the lanes a multiple of 32 columns."""
-    count = lanes.shape[1]
-    for lane in range(0, count, _WIDTH):
-        for i in range(0, len(matrix), 4):
+def _multiply(matrix: Array, lanes: Array, out: Array, exponential: bool) -> None:
+    """out = matrix @ lanes, or the exponential of that."""
+    for block in range(len(matrix)):
+        for lane in range(0, _LANES, _WIDTH):
             a = b = c = d = splat(np.float32(0), _WIDTH)
-            first, second, third, fourth = np.uint64(i), np.uint64(i + 1), np.uint64(i + 2), np.uint64(i + 3)
             for j in range(matrix.shape[1]):
-                x = load(lanes, j * count + lane, _WIDTH, _WIDTH)
-                a, b = a + x * matrix[first, j], b + x * matrix[second, j]
-                c, d = c + x * matrix[third, j], d + x * matrix[fourth, j]
-            store(out, i * count + lane, a, _WIDTH)
-            store(out, (i + 1) * count + lane, b, _WIDTH)
-            store(out, (i + 2) * count + lane, c, _WIDTH)
-            store(out, (i + 3) * count + lane, d, _WIDTH)
+                x, at = load(lanes, j * _LANES + lane, _WIDTH, _WIDTH), 4 * (block * matrix.shape[1] + j)
+                a, b = a + x * element(matrix, at), b + x * element(matrix, at + 1)
+                c, d = c + x * element(matrix, at + 2), d + x * element(matrix, at + 3)
+            if exponential:
+                a, b, c, d = _exponential(a), _exponential(b), _exponential(c), _exponential(d)
+            at = 4 * block * _LANES + lane
+            store(out, at, a, _WIDTH)
+            store(out, at + _LANES, b, _WIDTH)
+            store(out, at + 2 * _LANES, c, _WIDTH)
+            store(out, at + 3 * _LANES, d, _WIDTH)
 
 
 @kernel

@@ -1,14 +1,15 @@
 """What surrounds a region: the vegetation near it, and the crop row that it may stand in."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import grouped
-from geoweed.simd import load, splat, store
+from geoweed.simd import bits, element, lane, load, maximum, splat, store
 
-_BUCKET_PX, _WIDTH, _FEW, _MANY = 32, 16, 8, 64
+_BUCKET_PX, _WIDTH, _TOGETHER = 32, 16, 8
 ROW_BLOCK_PX, ROW_RADIUS_PX = 64, 176
 ROW_REACH_PX = ROW_BLOCK_PX // 2 + ROW_RADIUS_PX
 _BIN_PX, _DIRECTIONS, _LEAST_MASS = 4, 64, 0.5
@@ -43,17 +44,32 @@ class Places:
     def means(self, values: Array, mass: Array, radius_px: int, wanted: Array) -> Array:
         """For the wanted regions: the means of (regions, n) values within a radius, then the vegetation's cover."""
         out = np.empty((len(wanted), values.shape[1] + 1), np.float32)
-        values = np.ascontiguousarray(values)
-        _means(self.centre[wanted], self.points, self.first, self.order, self.columns, values, mass, radius_px, out)
+        centre, given = self.centre[wanted], (self.points, self.first, self.order, self.columns)
+        buckets = self._squares(centre, _BUCKET_PX)
+        _means(centre, *buckets, *given, np.ascontiguousarray(values), mass, radius_px, out)
         return out
 
     def rows(self, mass: Array, wanted: Array) -> Array:
         """(wanted, ROW_FEATURES): how the `mass` lines up through each region, in the local row direction."""
-        block = self.centre[wanted] // ROW_BLOCK_PX
-        blocks = grouped(block[:, 0] * self.columns + block[:, 1], 0)
+        blocks = self._squares(self.centre[wanted], ROW_BLOCK_PX)
         out = np.zeros((len(wanted), ROW_FEATURES), np.float32)
         _rows(self.centre, self.points, self.first, self.order, self.columns, mass, wanted, *blocks, out)
         return out
+
+    def by_block(self, wanted: Array) -> Array:
+        """In the order in which parts of them cost least, as neighbours share their work."""
+        return np.asarray(wanted[self._squares(self.centre[wanted], ROW_BLOCK_PX)[1]])
+
+    def _squares(self, centre: Array, side: int) -> tuple[Array, Array]:
+        return grouped(centre[:, 0] // side * self.columns + centre[:, 1] // side, 0)
+
+
+@kernel
+def _stretches(first: Array, columns: int, top: int, left: int, bottom: int, right: int) -> Iterator[tuple[int, int]]:
+    """The places in `order` of the buckets that a box touches, row by row."""
+    start, stop = max(left, 0) // _BUCKET_PX, min(right // _BUCKET_PX + 1, columns)
+    for row in range(max(top, 0) // _BUCKET_PX, min(bottom // _BUCKET_PX + 1, len(first) // columns)):
+        yield first[row * columns + start], first[row * columns + stop]
 
 
 @kernel
@@ -62,9 +78,7 @@ def _near(
 ) -> int:
     """List the regions within a radius of a point, with weights that fall to zero there."""
     count, size = 0, points.shape[1]
-    left, right = max(x - radius, 0) // _BUCKET_PX, min((x + radius) // _BUCKET_PX + 1, columns)
-    for row in range(max(y - radius, 0) // _BUCKET_PX, min((y + radius) // _BUCKET_PX + 1, len(first) // columns)):
-        start, stop = first[row * columns + left], first[min(row * columns + right, len(first) - 1)]
+    for start, stop in _stretches(first, columns, y - radius, x - radius, y + radius, x + radius):
         for at in range(start, stop, _WIDTH):
             dy, dx = load(points, at, _WIDTH, size - at) - y, load(points, size + at, _WIDTH, size - at) - x
             store(weight, count + at - start, (dy * dy + dx * dx - radius * radius) * (-1 / (radius * radius)), _WIDTH)
@@ -78,32 +92,58 @@ def _near(
 
 @kernel
 def _means(
-    centre: Array, points: Array, first: Array, order: Array, columns: int, values: Array, mass: Array, radius: int,
-    out: Array,
+    centre: Array, bucket_first: Array, bucket_order: Array, points: Array, first: Array, order: Array, columns: int,
+    values: Array, mass: Array, radius: int, out: Array,
 ) -> None:  # fmt: skip
-    given = centre, points, first, order, columns, values, mass, radius, out
-    if values.shape[1] > _FEW:
-        _means_by(splat(np.float32(0), _MANY), _MANY, *given)
-    else:
-        _means_by(splat(np.float32(0), _FEW), _FEW, *given)
+    """A few regions of a bucket at a time, since they have most of their surroundings in common."""
+    found, shares = np.empty(len(order) + 1, np.int64), np.empty((len(order) + 1, _TOGETHER), np.float32)
+    own, size = np.empty((2, _TOGETHER), np.float32), values.shape[1]
+    for bucket in range(len(bucket_first) - 1):
+        for start in range(bucket_first[bucket], bucket_first[bucket + 1], _TOGETHER):
+            members = bucket_order[start : min(start + _TOGETHER, bucket_first[bucket + 1])]
+            for k in range(_TOGETHER):
+                member = members[min(k, len(members) - 1)]
+                own[0, k], own[1, k] = centre[member, 0], centre[member, 1]
+            count, totals = _shares(points, first, order, columns, own, mass, radius, found, shares)
+            for half in range(0, len(members), 4):
+                for column in range(0, size, _WIDTH):
+                    sums = _four_sums(values, column, found, count, shares, half)
+                    for k in range(half, min(half + 4, len(members))):
+                        mean = sums[k - half] * (np.float32(1) / lane(totals, k))
+                        store(out, members[k] * (size + 1) + column, mean, size - column)
+            for k in range(len(members)):
+                out[members[k], size] = np.sqrt(lane(totals, k)) / radius
 
 
 @kernel
-def _means_by(
-    zeros: Array, step: int, centre: Array, points: Array, first: Array, order: Array, columns: int, values: Array,
-    mass: Array, radius: int, out: Array,
-) -> None:  # fmt: skip
-    found, weight = np.empty(len(order) + 1, np.uint32), np.empty(len(order) + _WIDTH, np.float32)
-    size = values.shape[1]
-    for index in range(len(out)):
-        count = _near(points, first, order, columns, centre[index, 0], centre[index, 1], radius, found, weight)
-        for column in range(0, max(size, 1), step):
-            total, mean = np.float32(0), zeros
-            for k in range(count):
-                share, at = weight[k] * weight[k] * mass[found[k]], found[k] * size + column
-                total, mean = total + share, mean + load(values, at, zeros, values.size - at) * share
-            store(out, index * (size + 1) + column, mean * (np.float32(1) / total), size - column)
-            out[index, size] = np.sqrt(total) / radius
+def _shares(
+    points: Array, first: Array, order: Array, columns: int, own: Array, mass: Array, radius: int, found: Array,
+    shares: Array,
+) -> tuple[int, Array]:  # fmt: skip
+    """List the regions near any of some centres, with their share in each one's mean. Returns how many, and totals."""
+    y, x = load(own, 0, _TOGETHER, _TOGETHER), load(own, _TOGETHER, _TOGETHER, _TOGETHER)
+    top, left, bottom, right = int(own[0].min()), int(own[1].min()), int(own[0].max()), int(own[1].max())
+    count, totals = 0, splat(np.float32(0), _TOGETHER)
+    for start, stop in _stretches(first, columns, top - radius, left - radius, bottom + radius, right + radius):
+        for at in range(start, stop):
+            dy, dx, region = y - element(points, at), x - element(points, points.shape[1] + at), element(order, at)
+            weight = maximum((dy * dy + dx * dx - radius * radius) * (-1 / (radius * radius)), 0)
+            share = weight * weight * element(mass, region)
+            store(shares, count * _TOGETHER, share, _TOGETHER)
+            found[np.uint64(count)], totals = region, totals + share
+            count += bits(weight > 0) != 0
+    return count, totals
+
+
+@kernel
+def _four_sums(values: Array, column: int, found: Array, count: int, shares: Array, first: int) -> tuple[Array, ...]:
+    a = b = c = d = splat(np.float32(0), _WIDTH)
+    for k in range(count):
+        place, at = element(found, k) * values.shape[1] + column, k * _TOGETHER + first
+        x = load(values, place, _WIDTH, values.size - place)
+        a, b = a + x * element(shares, at), b + x * element(shares, at + 1)
+        c, d = c + x * element(shares, at + 2), d + x * element(shares, at + 3)
+    return a, b, c, d
 
 
 @kernel

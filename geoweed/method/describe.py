@@ -68,6 +68,12 @@ class Description:
         """The regions whose centres lie in a window."""
         return np.flatnonzero(((self.centre >= window[:2]) & (self.centre < window[2:])).all(axis=1))
 
+    def batches(self, wanted: Array) -> Iterator[Array]:
+        """A closed canopy has too many regions to hold all their features at once."""
+        wanted = self.places.by_block(wanted)
+        for start in range(0, len(wanted), _BATCH):
+            yield wanted[start : start + _BATCH]
+
     def features(self, wanted: Array) -> Array:
         """(features, wanted) float32."""
         parts = [
@@ -96,9 +102,3 @@ def _stacked(parts: list[Array]) -> Array:
     """(regions, n) tables as one of (features, regions)."""
     out = np.empty((sum(part.shape[1] for part in parts), len(parts[0])), np.float32)
     return np.concatenate([part.T for part in parts], out=out)
-
-
-def batches(wanted: Array) -> Iterator[Array]:
-    """A closed canopy has too many regions to hold all their features at once."""
-    for start in range(0, len(wanted), _BATCH):
-        yield wanted[start : start + _BATCH]

@@ -97,7 +97,7 @@ class Pipeline:
     def classify(self, regions: Description, core: Window, classes: int) -> Array:
         """(classes, regions) probabilities, for the regions that the core depends on."""
         probability = np.zeros((classes, len(regions)), np.float32)
-        for batch in describe.batches(regions.inside(core.grown(_FIRST_PASS_PX))):
+        for batch in regions.batches(regions.inside(core.grown(_FIRST_PASS_PX))):
             probability[:, batch] = _vote(self.first_pass, regions.features(batch))
         wanted = regions.inside(core.grown(_SECOND_PASS_PX))
         probability[:, wanted] = _vote(self.second_pass, regions.neighbours(probability, wanted))
