@@ -135,6 +135,18 @@ def store(typing: Any, array: Any, at: Any, vector: Any, count: Any) -> Any:
 
 
 @intrinsic
+def copy(typing: Any, source: Any, start: Any, target: Any, at: Any, count: Any) -> Any:
+    """Copy bytes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        byte = Vector(types.uint8, 1)
+        origin = _address(context, builder, source, values, byte)
+        _copy(builder, _address(context, builder, target, values[2:], byte), origin, byte, values[4])
+
+    return types.void(source, types.intp, target, types.intp, types.intp), generate
+
+
+@intrinsic
 def element(typing: Any, array: Any, at: Any) -> Any:
     """One number, at less cost than indexing."""
 
@@ -169,15 +181,28 @@ def floats(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def truncated(typing: Any, vector: Any) -> Any:
-    """float32 lanes from 0 to under 256 as uint8."""
+    """float32 lanes as uint8, held between 0 and 255."""
     result = Vector(types.uint8, vector.width)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.trunc(
-            builder.fptosi(values[0], ir.VectorType(_INT, vector.width)), context.get_value_type(result)
-        )
+        whole = builder.fptosi(values[0], kind := ir.VectorType(_INT, vector.width))
+        for name, limit in (("smax", 0), ("smin", 255)):
+            whole = _call(builder, f"llvm.{name}.v{vector.width}i32", kind, [whole, kind([limit] * vector.width)])
+        return builder.trunc(whole, context.get_value_type(result))
 
     return result(vector), generate
+
+
+@intrinsic
+def average(typing: Any, vector: Any, other: Any) -> Any:
+    """Of uint8 lanes, rounded up."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        wide = ir.VectorType(ir.IntType(16), vector.width)
+        first, second, one = *(builder.zext(value, wide) for value in values), wide([1] * vector.width)
+        return builder.trunc(builder.lshr(builder.add(builder.add(first, second), one), one), values[0].type)
+
+    return vector(vector, other), generate
 
 
 @intrinsic

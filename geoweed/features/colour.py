@@ -8,7 +8,7 @@ import numpy as np
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
 from geoweed.segment.pixels import STRIP_PX
-from geoweed.simd import floats, load, maximum, minimum, splat, store, truncated, where
+from geoweed.simd import floats, load, splat, store, truncated, where
 
 GREEN, BRIGHT = 0, 1
 SOIL_GREEN, PLANT_GREEN = 64, 160
@@ -36,7 +36,8 @@ class Palette:
     def colours(self, bands: Array, valid: Array) -> Array:
         """(n, y, x) uint8 planes from (n, y, x) uint8 bands."""
         out = np.empty(bands.shape, np.uint8)
-        _project(np.ascontiguousarray(bands), np.ascontiguousarray(valid).view(np.uint8), self.weights, self.soil, out)
+        imaged = np.ascontiguousarray(valid).view(np.uint8)
+        _project(np.ascontiguousarray(bands), imaged, self.weights, tuple(self.soil), out)
         return out
 
     def fits(self, bands: int) -> bool:
@@ -49,22 +50,25 @@ def shares(pixels: Array) -> Array:
 
 
 @kernel
-def _project(bands: Array, valid: Array, weights: Array, soil: Array, out: Array) -> None:
-    count, size = len(bands), valid.size
+def _project(bands: Array, valid: Array, weights: Array, soil: tuple[int, ...], out: Array) -> None:
+    # A tuple's length is known when compiling, so the loops over bands unroll.
+    count, size = len(soil), valid.size
+    own = np.empty((count, _WIDTH), np.float32)
     for at in range(0, size, _WIDTH):
         mean, imaged = splat(np.float32(0), _WIDTH), load(valid, at, _WIDTH, size - at) != 0
         for band in range(count):
-            mean = mean + floats(load(bands, band * size + at, _WIDTH, size - at)) * (1 / count)
+            values = floats(load(bands, band * size + at, _WIDTH, size - at))
+            store(own, band * _WIDTH, values, _WIDTH)
+            mean = mean + values * (1 / count)
         inverse = splat(np.float32(1), _WIDTH) / (mean + DARK_OFFSET)
         for plane in range(count):
             level = mean
             if plane != BRIGHT:
                 level = splat(np.float32(0), _WIDTH)
                 for band in range(count):
-                    level = level + floats(load(bands, band * size + at, _WIDTH, size - at)) * weights[plane, band]
+                    level = level + load(own, band * _WIDTH, _WIDTH, _WIDTH) * weights[plane, band]
                 level = level * inverse + weights[plane, count]
-            stored = truncated(minimum(maximum(level + 0.5, 0), 255))
-            store(out, plane * size + at, where(imaged, stored, soil[plane]), size - at)
+            store(out, plane * size + at, where(imaged, truncated(level + 0.5), soil[plane]), size - at)
 
 
 def local_means(

@@ -12,14 +12,12 @@ import numpy as np
 
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
-from geoweed.segment.pixels import PATCH_COLUMNS, STRIP_PX, Pixels, copy_bytes
+from geoweed.segment.pixels import PATCH_COLUMNS, STRIP_PX, Pixels
 from geoweed.segment.runs import ROW, START, STOP
-from geoweed.simd import load, maximum, minimum, store
+from geoweed.simd import average, copy, load, maximum, minimum, prefetch, store
 
 _PLANE, _MEAN, _MAX, _MIN, _DETAIL, _TAKE = range(6)
-_WIDTH, _BLOCK_ROWS = 64, 8
-_PIECE = _WIDTH - 1
-"""Runs move in pieces that are never a whole vector, so that no branch depends on their length."""
+_WIDTH, _BLOCK_ROWS, _ROWS_AHEAD = 64, 8, 4
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,7 @@ def _run(program: Array, plane: Array, runs: Array, offset: Array, first: Array,
     size = (STRIP_PX + 2 * reach + _BLOCK_ROWS) * stride
     work = np.empty(buffers * size + 3 * stride, np.uint8)
     origin = 2 * stride - np.int64(work.ctypes.data) % _WIDTH
-    pieces, blocks = np.empty((len(order) + table.shape[1] // _PIECE, 3), np.int64), np.empty(size // _WIDTH, np.int64)
+    pieces, blocks = np.empty((len(order), 3), np.int64), np.empty(size // _WIDTH, np.int64)
     for patch in range(len(first) - 1):
         own = order[first[patch] : first[patch + 1]]
         if len(own) == 0:
@@ -158,8 +156,7 @@ def _run(program: Array, plane: Array, runs: Array, offset: Array, first: Array,
             if operation == _TAKE:
                 source, target = source + other * stride + step, target * table.shape[1]
                 for k in range(count):
-                    values = load(work, source + pieces[k, 0], _WIDTH, _WIDTH)
-                    store(table, target + pieces[k, 1], values, min(pieces[k, 2], _PIECE))
+                    copy(work, source + pieces[k, 0], table, target + pieces[k, 1], pieces[k, 2])
             elif operation == _PLANE:
                 for y in range(runs[own[-1], ROW] + reach + 1 - top):
                     _fetch(plane, top + y, left, stride, work, origin + y * stride)
@@ -174,13 +171,12 @@ def _run(program: Array, plane: Array, runs: Array, offset: Array, first: Array,
 def _plan(
     runs: Array, offset: Array, own: Array, top: int, left: int, reach: int, stride: int, pieces: Array, blocks: Array
 ) -> tuple[int, int]:
-    """List a patch's pieces as (place in the patch, column of the table, length), and the blocks within their reach."""
+    """List a patch's runs as (place in the patch, column of the table, length), and the blocks within their reach."""
     marked, count, needed = np.zeros((STRIP_PX + 2 * reach) // _BLOCK_ROWS + 1, np.int64), 0, 0
     for run in own:
         y, start, stop = runs[run, ROW] - top, runs[run, START] - left, runs[run, STOP] - left
-        for x in range(start, stop, _PIECE):
-            pieces[count, 0], pieces[count, 1], pieces[count, 2] = y * stride + x, offset[run] + x - start, stop - x
-            count += 1
+        pieces[count, 0], pieces[count, 1], pieces[count, 2] = y * stride + start, offset[run], stop - start
+        count += 1
         columns = (2 << (stop + reach - 1) // _WIDTH) - (1 << (start - reach) // _WIDTH)
         for row in range((y - reach) // _BLOCK_ROWS, (y + reach) // _BLOCK_ROWS + 1):
             marked[row] |= columns
@@ -195,7 +191,9 @@ def _plan(
 def _fetch(plane: Array, y: int, left: int, count: int, work: Array, at: int) -> None:
     height, width = plane.shape
     y, start, stop = min(max(y, 0), height - 1), max(left, 0), min(left + count, width)
-    copy_bytes(plane, y * width + start, work, at + start - left, stop - start)
+    for x in range(start, stop + _WIDTH, _WIDTH):
+        prefetch(plane, (y + _ROWS_AHEAD) * width + x)
+    copy(plane, y * width + start, work, at + start - left, stop - start)
     for x in range(left, start):
         work[np.uint64(at + x - left)] = plane[y, 0]
     for x in range(stop, left + count):
@@ -209,9 +207,9 @@ def _sweep(
 ) -> None:  # fmt: skip
     down = step * stride
     for block in blocks:
-        for row in range(_BLOCK_ROWS):
-            at = block + row * stride
-            if not start <= at < stop:
+        at, end = block - stride, min(block + _BLOCK_ROWS * stride, stop)
+        while (at := at + stride) < end:
+            if at < start:
                 continue
             if operation == _DETAIL:
                 a, b = load(work, source + at, _WIDTH, _WIDTH), load(work, other + at, _WIDTH, _WIDTH)
@@ -234,8 +232,7 @@ def _column(operation: int, work: Array, at: int, down: int) -> Array:
 def _combine(operation: int, before: Array, centre: Array, after: Array) -> Array:
     if operation == _MEAN:
         # Two halvings stay within 8 bits. One rounds down and the other up, so that a chain does not drift.
-        sides = (before & after) + ((before ^ after) >> 1)
-        return (sides | centre) - ((sides ^ centre) >> 1)
+        return average(before + after - average(before, after), centre)
     if operation == _MAX:
         return maximum(maximum(before, centre), after)
     return minimum(minimum(before, centre), after)

@@ -7,7 +7,7 @@ from geoweed.features.cooccurrence import describe_pairs
 from geoweed.features.pixels import UNBLURRED
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, START, STOP, count_of, grouped
-from geoweed.simd import floats, load, splat, store, total
+from geoweed.simd import floats, load, splat, store, total, where
 
 _LEVELS = 32
 _TEXTURE = np.array(
@@ -15,6 +15,7 @@ _TEXTURE = np.array(
 )
 _RUN_PX = 8
 _INSIDE = np.repeat(np.array([1, 0], np.float32), _RUN_PX)
+_CHEQUER = np.arange(_RUN_PX + 1, dtype=np.uint8) % 2
 _GRADIENT_FEATURES = 6
 EXTRA_FEATURES = _GRADIENT_FEATURES + len(_TEXTURE)
 
@@ -42,7 +43,8 @@ def appearance(runs: Array, region: Array, place: Array, table: Array, bright: A
 def region_texture(runs: Array, region: Array, plane: Array, wanted: Array) -> Array:
     """(regions, wanted) co-occurrence features of a uint8 plane, on 32 levels."""
     area = np.bincount(region, runs[:, STOP] - runs[:, START])
-    pairs, out = np.empty((2, int(area.max(initial=0))), np.uint8), np.empty((len(area), len(wanted)), np.float32)
+    pairs = np.empty((2, int(area.max(initial=0)) + _RUN_PX), np.uint8)
+    plane, out = np.ascontiguousarray(plane), np.empty((len(area), len(wanted)), np.float32)
     _texture(*grouped(region, len(area)), runs, plane, pairs, *cooccurrence.workspace(_LEVELS), wanted, out)
     return out
 
@@ -95,6 +97,11 @@ def _gradients(
 
 
 @kernel
+def _levels(plane: Array, at: int) -> Array:
+    return load(plane, at, _RUN_PX, plane.size - at) / (256 // _LEVELS)
+
+
+@kernel
 def _texture(
     first: Array,
     order: Array,
@@ -113,13 +120,16 @@ def _texture(
     for region in range(len(out)):
         count = 0
         for run in order[first[region] : first[region + 1]]:
-            y = runs[run, ROW]
-            for x in range(runs[run, START], runs[run, STOP]):
-                down = (x + y) & 1
-                beside = plane[np.uint64(min(y + down, height - 1)), np.uint64(min(x + 1 - down, width - 1))]
-                own[count] = plane[np.uint64(y), np.uint64(x)] // (256 // _LEVELS)
-                other[count] = beside // (256 // _LEVELS)
-                count += 1
+            y, start, stop = runs[run, ROW], runs[run, START], runs[run, STOP]
+            for x in range(start, stop, _RUN_PX):
+                at, is_down = y * width + x, load(_CHEQUER, (x + y) & 1, _RUN_PX, _RUN_PX) != 0
+                below = at + width * (y + 1 < height)
+                beside = where(is_down, _levels(plane, below), _levels(plane, at + 1))
+                store(own, count + x - start, _levels(plane, at), _RUN_PX)
+                store(other, count + x - start, beside, _RUN_PX)
+            count += stop - start
+            if stop == width and (stop + y) & 1:
+                other[count - 1] = own[count - 1]
         describe_pairs(own, other, count, counts, pair_sums, False, features)
         for column in range(len(wanted)):
             out[region, column] = features[wanted[column]]

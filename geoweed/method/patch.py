@@ -106,4 +106,5 @@ def _merge_small_regions(out: Prediction, valid: Array, ground: int) -> None:
     best = best_neighbours(graph, np.where(small[graph.owner] & ~small[graph.neighbour], -graph.border, np.inf))
     code = np.empty(len(regions), np.uint8)
     code[regions.region] = out.classes[regions.runs[:, ROW], regions.runs[:, START]]
-    paint(regions.runs, code[best][regions.region], out.classes)
+    merged = paint(regions.runs, code[best][regions.region], valid.shape)
+    np.copyto(out.classes, merged, where=merged > 0)

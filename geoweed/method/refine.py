@@ -106,7 +106,7 @@ class Refinement:
             self._vegetation.runs[part] - np.array([rows.start, 0, 0], np.int32),
             self._vegetation.region[part],
         )
-        return [paint(runs, values.take(region), np.zeros_like(self._vegetation.plant[rows])) for values in by_region]
+        return [paint(runs, values.take(region), self._vegetation.plant[rows].shape) for values in by_region]
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, START, STOP, find_runs, grouped
-from geoweed.simd import load, splat, store
+from geoweed.simd import copy, splat, store
 
 STRIP_PX, PATCH_COLUMNS = 128, 448
 """Work goes by strips of rows, so that tables stay small, and filters by patches of a strip."""
@@ -83,19 +83,13 @@ class Pixels:
 
 
 @kernel
-def copy_bytes(source: Array, start: int, target: Array, at: int, count: int) -> None:
-    for i in range(0, count, _WIDTH):
-        store(target, at + i, load(source, start + i, _WIDTH, source.size - start - i), count - i)
-
-
-@kernel
 def _move(runs: Array, offset: Array, plane: Array, values: Array, into_plane: bool) -> None:
     for run in range(len(runs)):
         at, count = runs[run, ROW] * plane.shape[1] + runs[run, START], offset[run + 1] - offset[run]
         if into_plane:
-            copy_bytes(values, offset[run], plane, at, count)
+            copy(values, offset[run], plane, at, count)
         else:
-            copy_bytes(plane, at, values, offset[run], count)
+            copy(plane, at, values, offset[run], count)
 
 
 @kernel
@@ -103,10 +97,11 @@ def _take_blocks(runs: Array, offset: Array, grids: Array, side: int, out: Array
     for run in range(len(runs)):
         row, start, stop = np.uint64(runs[run, ROW] // side), runs[run, START], runs[run, STOP]
         for block in range(start // side, (stop - 1) // side + 1):
-            first, last = max(block * side, start), min(block * side + side, stop)
+            # What spills over is written again by the next block.
+            place = offset[run] + max(block * side - start, 0)
             for grid in range(len(grids)):
-                at = grid * out.shape[1] + offset[run] + first - start
-                store(out, at, splat(grids[grid, row, np.uint64(block)], _WIDTH), last - first)
+                at = grid * out.shape[1] + place
+                store(out, at, splat(grids[grid, row, np.uint64(block)], _WIDTH), out.shape[1] - place)
 
 
 @kernel

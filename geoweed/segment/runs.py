@@ -3,11 +3,12 @@
 import numpy as np
 
 from geoweed.jit import Array, kernel
-from geoweed.simd import bits, load, lowest_bit, splat, store
+from geoweed.simd import bits, load, lowest_bit, splat, store, where
 
 ROW, START, STOP = range(3)
 """Columns of a run table, which is (n, 3) int32 in scan order."""
-_WORD = 64
+_WORD, _BRUSH = 64, 16
+_INSIDE = np.repeat(np.array([1, 0], np.uint8), _BRUSH)
 
 
 def find_runs(plane: Array, cut: int, top: int = 0, left: int = 0) -> Array:
@@ -128,9 +129,9 @@ def sector_of(runs: Array, side: int) -> Array:
     return (runs[:, ROW] // side).astype(np.int64) << 32 | runs[:, START] // side
 
 
-def paint(runs: Array, values: Array, out: Array) -> Array:
-    """Write each run's value into a contiguous plane."""
-    _paint(runs, values.astype(out.dtype, copy=False), out)
+def paint(runs: Array, values: Array, shape: tuple[int, ...]) -> Array:
+    """A plane with each run's value, and 0 between the runs."""
+    _paint(runs, values, out := np.zeros(shape, values.dtype))
     return out
 
 
@@ -138,5 +139,8 @@ def paint(runs: Array, values: Array, out: Array) -> Array:
 def _paint(runs: Array, values: Array, out: Array) -> None:
     for run in range(len(runs)):
         at, count = runs[run, ROW] * out.shape[1] + runs[run, START], runs[run, STOP] - runs[run, START]
-        for i in range(0, count, 16):
-            store(out, at + i, splat(values[run], 16), count - i)
+        value = splat(values[run], _BRUSH)
+        for i in range(0, count, _BRUSH):
+            # Zeros spill over, onto pixels that are still to be painted.
+            inside = load(_INSIDE, _BRUSH - min(count - i, _BRUSH), _BRUSH, _BRUSH) != 0
+            store(out, at + i, where(inside, value, 0), out.size - at - i)

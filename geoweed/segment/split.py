@@ -56,7 +56,7 @@ class Regions:
 
     def plane(self) -> Array:
         """int32 numbers from 1, and 0 where there is none."""
-        return paint(self.runs, self.region + 1, np.zeros(self.shape, np.int32))
+        return paint(self.runs, self.region + np.int32(1), self.shape)
 
 
 def diagonal_classes(grey: Array, valid: Array, sector_px: int) -> Array:

@@ -101,7 +101,7 @@ def test_components_and_moments(height, width, cut, seed):
     pairs = touching(runs)
     label = components(len(runs), pairs)
     expected = ndimage.label(mask, np.ones((3, 3)))[0]
-    assert (paint(runs, label + 1, np.zeros(mask.shape, np.int32)) == expected).all()
+    assert (paint(runs, label + 1, mask.shape) == expected).all()
     for sums, region in zip(regions.moments(runs, pairs, label), regionprops(expected), strict=True):
         assert sums[regions.AREA] == region.area and tuple(sums[regions.TOP :]) == region.bbox
         assert sums[regions.SUM_XX] == (region.coords[:, 1] ** 2).sum()
