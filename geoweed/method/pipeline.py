@@ -61,16 +61,24 @@ class Pipeline:
         # Where there is much vegetation, less is held at once.
         parts = max(math.ceil(cover * valid.size / vegetation.SECTOR_PX**2 / _MOST_REGIONS), 1)
         strip_px = STRIP_PX // (4 if cover > _DENSE else 1)
+        found, held, surveyed = None, whole, 0
         for part in core.divided(parts):
             rows = part.grown(self.halo_px).aligned(ALIGN_PX).overlap(whole)._replace(left=0, right=whole.right)
+            area = part.grown(_VEGETATION_PX).aligned(vegetation.SECTOR_PX).overlap(whole)
             own = _Part(planes[:, rows.top : rows.bottom], valid[rows.slices], part.within(rows), strip_px)
-            self._fill(own, classes, blur, Prediction(*(plane[part.within(core).slices] for plane in out.planes)))
+            # The vegetation that a part shares with the one above it is found only once.
+            found = found and found.cut(rows.top - held.top, surveyed - held.top)
+            strips = area._replace(top=max(area.top, surveyed)).within(rows).strips(strip_px)
+            found = vegetation.find_vegetation(own.colours, own.valid, self.gate, self.plants, strips, found)
+            held, surveyed = rows, area.bottom
+            own_out = Prediction(*(plane[part.within(core).slices] for plane in out.planes))
+            self._fill(own, found, classes, blur, own_out)
         return out
 
-    def _fill(self, part: _Part, classes: Sequence[ClassInfo], blur: float, out: Prediction) -> None:
-        colours, valid, core, strip_px = part
-        area = core.grown(_VEGETATION_PX).aligned(vegetation.SECTOR_PX).overlap(Window(0, 0, *valid.shape))
-        found = vegetation.find_vegetation(colours, valid, self.gate, self.plants, area.strips(strip_px))
+    def _fill(
+        self, part: _Part, found: vegetation.Vegetation, classes: Sequence[ClassInfo], blur: float, out: Prediction
+    ) -> None:
+        colours, valid, core, _ = part
         regions = Description(found)
         probability = markov.merge(regions.graph, self.classify(regions, core, len(classes)), regions.area)
         odd = self.familiar.doubtful_blocks(colours, valid, regions, blur)

@@ -12,7 +12,7 @@ from geoweed.features.filters import Filter, filtered
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array, kernel
 from geoweed.segment.pixels import Pixels
-from geoweed.segment.runs import components, count_of, find_runs, sector_of, touching
+from geoweed.segment.runs import ROW, components, count_of, find_runs, sector_of, touching
 
 SECTOR_PX = 8
 _KEPT_FROM = 12
@@ -116,17 +116,33 @@ class Vegetation:
     appearance: Array
     """(regions, features) float32."""
 
+    def cut(self, top: int, bottom: int) -> Vegetation:
+        """A copy of some rows of whole sectors."""
+        part = slice(*np.searchsorted(self.runs[:, ROW], [top, bottom]))
+        runs, first = self.runs[part] - np.array([top, 0, 0], np.int32), count_of(self.region[: part.start])
+        region = self.region[part] - first
+        plant, crop = self.plant[top:bottom].copy(), self.crop[top:bottom].copy()
+        return Vegetation(plant, crop, runs, region, self.appearance[first : first + count_of(region)].copy())
+
 
 def appearance_count(bands: int) -> int:
     return pixels.feature_count(bands) + 2 + regions.EXTRA_FEATURES
 
 
-def find_vegetation(colours: Array, valid: Array, gate: Gate, svm: Svm, strips: Iterable[Window]) -> Vegetation:
-    """In strips of whole sectors, from the top down. `svm` tells soil, crop and other plants apart, in that order."""
+def find_vegetation(
+    colours: Array, valid: Array, gate: Gate, svm: Svm, strips: Iterable[Window], known: Vegetation | None = None
+) -> Vegetation:
+    """In strips of whole sectors, from the top down. `svm` tells soil, crop and other plants apart, in that order.
+
+    `known` is that of the rows above the strips.
+    """
     plant, crop = np.zeros(valid.shape, np.uint8), np.zeros(valid.shape, np.uint8)
     width = appearance_count(len(colours))
     parts = [(np.empty((0, 3), np.int32), np.empty(0, np.int32), np.empty((0, width), np.float32))]
-    count = 0
+    if known:
+        plant[: len(known.plant)], crop[: len(known.crop)] = known.plant, known.crop
+        parts = [(known.runs, known.region, known.appearance)]
+    count = count_of(parts[0][1])
     for strip, chosen, table in candidate_features(colours, valid, gate, strips):
         _store_chances(svm.probabilities(table), table[-2], table[-1])
         chosen.put(plant, table[-2])
