@@ -105,8 +105,8 @@ def few_labels(bench):
 
 
 def labelling_loop(bench, draws=6, added=30):
-    """From 4 clicks a class, add suggested or random plants. The training labels play the analyst, and judge."""
-    yield "field", "draw", "4 clicks a class", f"{added} more, suggested", f"{added} more, at random"
+    """From 4 clicks a class, add plants in three ways. The training labels play the analyst, and judge."""
+    yield "field", "draw", "4 clicks a class", f"{added} more, suggested", "at random", "half of them on mistakes"
     for field in bench.fields:
         scores = []
         for draw in range(draws):
@@ -133,7 +133,20 @@ def _one_loop(bench, field, added, rng):
     geoweed.suggest_labels(bench.work / "result", bench.fresh("next.gpkg"), added)
     asked = geopandas.read_file(bench.work / "next.gpkg", layer="labels").geometry
     suggested = np.column_stack((~transform @ (asked.x.values, asked.y.values))[::-1]).astype(int)
-    return start, miou(*first, suggested), miou(*first, rng.choice(plants, added, replace=False))
+    random = rng.choice(plants, added, replace=False)
+    mistakes = _mistakes(truth, _read(bench.work / "result/classes.tif")[0], round(added / 4), rng)
+    return start, miou(*first, suggested), miou(*first, random), miou(*first, mistakes, random[len(mistakes) :])
+
+
+def _mistakes(truth, found, count, rng):
+    """Clicks on crop that is mapped as weed, and as many the other way round. Large mistakes catch the eye."""
+    clicks = []
+    for true, mapped in ((2, 3), (3, 2)):
+        patches, total = ndimage.label((truth.clip(0, 3) == true) & (found.clip(0, 3) == mapped))
+        boxes, odds = ndimage.find_objects(patches), np.bincount(patches.ravel())[1:] ** 2.0
+        chosen = rng.choice(total, min(count, total), replace=False, p=odds / odds.sum()) if total else []
+        clicks += [_middle(patches, boxes[index], index + 1) for index in chosen]
+    return np.reshape(clicks, (-1, 2)).astype(int)
 
 
 def _middle(patches, box, number):

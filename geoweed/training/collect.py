@@ -128,6 +128,7 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
         kept = np.zeros_like(scene.valid)
         kept[core.within(window).slices] = True
         scene.labels[~(kept & scene.valid)] = 0
+    outlines.trim_spills([scene for scene in scenes if np.any(scene.inferred)], images[0].classes)
     return [scene for scene in scenes if scene.labels.any()]
 
 

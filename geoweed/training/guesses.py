@@ -14,6 +14,7 @@ from geoweed.method.pipeline import Pipeline
 from geoweed.method.prediction import CERTAIN
 from geoweed.method.vegetation import find_vegetation
 from geoweed.segment.pixels import STRIP_PX
+from geoweed.training.outlines import leaf_like
 from geoweed.training.recipes import wary
 from geoweed.training.row_seeds import CROP, SOIL, WEED, row_seeds
 from geoweed.training.scenes import Scene
@@ -24,11 +25,12 @@ _SPARSE = 0.25
 _ROUNDS = (wary(1, effort=0.12), wary(0.4, effort=0.4), wary(0.15, effort=0.4))
 _SURELY_NOT, _SURELY_WEED = 0.1, 0.85
 """Chances of weed. Weeds are seldom certain, and with even bars each round would teach fewer of them."""
-_ON_TO_OFF = 3
-"""The rows are trusted if this many times more of the labelled crop is on them than off them.
+_WEEDS_IN_ROW = 3
+"""The rows are trusted if more of the labelled crop is on them than off them, and at most this many times as much weed.
 
-They may hold as many times more labelled weed than crop, since people correct the weeds in the row first.
+The bars are low because people correct the weeds in the row and the crop beside it first.
 """
+_HALF_PEAK = 0.5
 _CONFIRMED = 0.4
 """Where the rows hold this share of the guessed crop, they show enough of it, and the rest may be a stand of weeds."""
 _UNLIKE_CROP, _LIKE_CROP, _SOME, _MOST_UNLIKE_PERCENT = 0.5, 0.75, 0.1, 30
@@ -62,7 +64,7 @@ def _guessed(scenes: Sequence[Scene], pipeline: Pipeline, classes: Sequence[Clas
     guesses = [_guess(scene, pipeline, classes, kind, pixel_m) for scene in scenes]
     (crop_on, weeds_on), (crop_off, _) = np.sum([guess.agreement for guess in guesses], axis=0)[CROP:, CROP:]
     crop = sum(np.count_nonzero(kind[guess.with_rows] == CROP) for guess in guesses)
-    if crop_on <= max(weeds_on / _ON_TO_OFF, _ON_TO_OFF * crop_off):
+    if crop_on <= max(weeds_on / _WEEDS_IN_ROW, crop_off):
         labels = [guess.by_model for guess in guesses]
     elif sum(np.count_nonzero(guess.unconfirmed) for guess in guesses) < (1 - _CONFIRMED) * crop:
         labels = [guess.with_rows * ~guess.unconfirmed for guess in guesses]
@@ -75,10 +77,14 @@ def _guess(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo], kind:
     found, own = scene.mapped(pipeline, classes), scene.labels > 0
     best, chance = np.where(own, scene.labels, found.classes * scene.valid), found.weed_probability
     by_model = best * (own | (chance <= _SURELY_NOT * CERTAIN) | (chance >= _SURELY_WEED * CERTAIN))
+    colours = pipeline.planes(scene.planes, scene.valid)
+    pipeline.gate.level(colours, scene.valid, pipeline.palette.soil)
+    # A model of large weeds takes faint ones for soil. Taught so, no later round would find them.
+    by_model[(by_model == 1) & ~own & leaf_like(colours, _HALF_PEAK, 1, 2, 4)] = 0
     plants = kind[best] > SOIL
     seeds, in_row, _ = row_seeds(plants, pixel_m)
     with_rows = _corrected(by_model, best, seeds * ~own, found.likeliest_weed, kind)
-    unlike, beside_crop = _unlike_crop(scene, pipeline, plants, kind[with_rows] == CROP)
+    unlike, beside_crop = _unlike_crop(scene, colours, pipeline, plants, kind[with_rows] == CROP)
     # Context and rows call these crop. Taught so, each round would hide more of the weeds among the crop.
     suspect = unlike & (beside_crop | (with_rows != by_model)) & (~own | scene.inferred)
     for labels in (by_model, with_rows):
@@ -90,10 +96,8 @@ def _guess(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo], kind:
     return _Guess(by_model, with_rows, (kind[with_rows] == CROP) & (seeds != CROP) & ~own, agreement)
 
 
-def _unlike_crop(scene: Scene, pipeline: Pipeline, plants: Array, crop: Array) -> Array:
+def _unlike_crop(scene: Scene, colours: Array, pipeline: Pipeline, plants: Array, crop: Array) -> Array:
     """Two masks: the leaves that do not look like crop when seen alone, and those joined to some that do."""
-    colours = pipeline.planes(scene.planes, scene.valid)
-    pipeline.gate.level(colours, scene.valid, pipeline.palette.soil)
     found = find_vegetation(colours, scene.valid, pipeline.gate, pipeline.plants, scene.window.strips(STRIP_PX))
     likeness = smooth(found.crop, 1, 2)[plants] / (smooth(found.plant, 1, 2)[plants] + 1.0)
     patch = ndimage.label(plants, np.ones((3, 3)))[0][plants]

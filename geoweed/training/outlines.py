@@ -18,6 +18,7 @@ from geoweed.features.colour import GREEN, PLANT_GREEN, SOIL_GREEN
 from geoweed.features.filters import grow, smooth
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
+from geoweed.training.scenes import Scene
 
 REACH_PX = 96
 """How far from a click its plant may reach."""
@@ -33,6 +34,7 @@ _THIN_LEAF_M, _BLURRED, _HIGHEST_EDGE = 0.003, 0.15, 0.6
 _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
+_SPILL = 4
 _BLUR = (1, 1)
 _EIGHT = np.ones((3, 3), bool)
 
@@ -76,10 +78,34 @@ def interpret(
                 meant = meant & (leaves if leaves[inside].mean() > 0.5 else ~_grown(leaves, 2))
         out[part][meant] = label
     # A pale seedling beside a strong plant is not its soil.
-    contrast = green.clip(SOIL_GREEN) - np.uint8(SOIL_GREEN)
-    seedlings = (contrast > _SEEDLING) & (contrast > _LEAF * grow(contrast, 1, 2))
-    out[beside & (out == 0) & ~seedlings] = 1
+    out[beside & (out == 0) & ~leaf_like(colours, _LEAF, 1, 2)] = 1
     return out, inferred
+
+
+def leaf_like(colours: Array, share: float, *steps: int) -> Array:
+    """As green as a seedling, and over a share of the greenest pixel within the steps, so not just a leaf's blur."""
+    contrast = smooth(colours[GREEN], *_BLUR).clip(SOIL_GREEN) - np.uint8(SOIL_GREEN)
+    return np.asarray((contrast > _SEEDLING) & (contrast > share * grow(contrast, *steps)))
+
+
+def trim_spills(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> None:
+    """A clicked weed that is far larger than the others has often taken in the crop that it touches.
+
+    It is cut back to the usual size, in place.
+    """
+    is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
+    clicked = []
+    for scene in scenes:
+        patches = ndimage.label(is_weed[scene.labels], _EIGHT)[0]
+        for number, box in enumerate(ndimage.find_objects(patches), 1):
+            plant = patches[box] == number
+            aim = plant & ~np.broadcast_to(scene.inferred, patches.shape)[box]
+            if 0 < aim.sum() < plant.sum():
+                clicked.append((scene.labels[box], plant, aim))
+    usual = np.median([plant.sum() for _, plant, _ in clicked] or 0)
+    for labels, plant, aim in clicked:
+        if plant.sum() > _SPILL * usual:
+            labels[plant & ~_grown(aim, max(np.sqrt(usual / np.pi) - _AIM_PX, 0))] = 0
 
 
 def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from skimage.measure import regionprops
 from geoweed.features import filters, regions
 from geoweed.features.colour import Palette, local_means, shares, window_sums
 from geoweed.features.context import Places
+from geoweed.features.cooccurrence import FEATURES
 from geoweed.features.filters import Bank, Filter
 from geoweed.features.pixels import pixel_bank
 from geoweed.imagery.grid import Window
@@ -77,6 +78,16 @@ def test_appearance():
         np.testing.assert_allclose(row[:26], [*expected, np.sqrt(slopes[mask][own].mean())], rtol=1e-5)
 
 
+@given(sides, sides, seeds)
+def test_texture_pairs_pixels_in_a_chequer(height, width, seed):
+    plane, mask = noise(seed, height, width), noise(seed + 1, height, width) > 20
+    runs, (y, x) = find_runs(mask, 20), np.nonzero(mask)
+    beside = np.pad(plane, (0, 1), "edge")[y + (x + y) % 2, x + 1 - (x + y) % 2]
+    found = regions.region_texture(runs, np.zeros(len(runs), np.int32), plane, np.array([FEATURES.index("contrast")]))
+    squares = (plane[mask] // 8 - beside.astype(int) // 8) ** 2
+    assert found.sum() == pytest.approx(squares.sum() / max(len(squares), 1))
+
+
 def test_palette():
     bands, valid = noise(0, 4, 9, 33), noise(1, 9, 33) > 50
     palette = Palette(np.random.default_rng(0).normal(20, 30, (4, 5)).astype(np.float32), np.arange(4, dtype=np.uint8))
@@ -115,16 +126,16 @@ def test_graph_borders():
     assert graph.spread(np.float32([[0], [8]]), np.float32([4, 12]), 1).ravel().tolist() == [4, 6]
 
 
-def test_means_round_regions():
-    rng = np.random.default_rng(0)
-    centre, values, mass = (
-        rng.integers(0, 200, (300, 2), np.int32),
-        rng.random((300, 3), np.float32),
-        1 + rng.random(300, np.float32),
-    )
-    weight = (1 - ((centre[:, None] - centre) ** 2).sum(axis=2) / 40**2).clip(0) ** 2 * mass
-    means = Places.of(centre, (200, 200)).means(values, mass, 40, np.arange(300))
-    np.testing.assert_allclose(means[:, :3], weight @ values / weight.sum(axis=1, keepdims=True), rtol=1e-4)
+@given(st.integers(1, 400), st.integers(0, 40), st.integers(1, 70), seeds)
+def test_means_round_regions(count, width, radius, seed):
+    rng = np.random.default_rng(seed)
+    centre, values = rng.integers(0, 128, (count, 2), np.int32), rng.random((count, width), np.float32)
+    mass, some = 1 + rng.random(count, np.float32), rng.permutation(count)[: count // 3]
+    weight = (1 - ((centre[:, None] - centre) ** 2).sum(axis=2) / radius**2).clip(0) ** 2 * mass
+    places, total = Places.of(centre, (128, 128)), weight.sum(axis=1, keepdims=True)
+    means = places.means(values, mass, radius, np.arange(count))
+    np.testing.assert_allclose(means, np.hstack([weight @ values / total, np.sqrt(total) / radius]), rtol=1e-4)
+    assert (places.means(values, mass, radius, some) == means[some]).all()
 
 
 @pytest.mark.parametrize("angle", [0, 0.6, 2.0])

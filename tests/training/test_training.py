@@ -19,8 +19,9 @@ from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
 from geoweed.training.labels import read_labels
-from geoweed.training.outlines import interpret
+from geoweed.training.outlines import interpret, trim_spills
 from geoweed.training.row_seeds import CROP, WEED, row_seeds
+from geoweed.training.scenes import Scene
 from geoweed.training.train import untrained
 from tests import helpers
 from tests.helpers import UTM, bare, painted_result, put, read, write, write_shapes
@@ -83,6 +84,17 @@ def test_a_click_on_a_pale_weed_leaves_out_the_crop_leaf_that_it_touches():
     click = np.array([shapely.Point(112, 100)])
     labels, _ = interpret(green[None], Window(0, 0, 200, 200), click, [3], ROW_CLASSES, 0.0025)
     assert not labels[leaf].any() and (labels[weed & ~leaf] == 3).mean() > 0.7
+
+
+def test_a_click_on_a_weed_that_touches_the_crop_does_not_teach_the_crop_as_weed():
+    y, x = np.indices((200, 600))
+    clicked = [100, 200, 300, 424]
+    weeds, crop = np.any([np.hypot(y - 100, x - at) < 8 for at in clicked], axis=0), np.hypot(y - 100, x - 400) < 22
+    green, clicks = np.where(weeds | crop, 160, 64).astype(np.uint8), shapely.points(clicked, 100)
+    labels, inferred = interpret(green[None], Window(0, 0, 200, 600), clicks, [3] * 4, ROW_CLASSES, 0.0025)
+    assert (labels[crop] == 3).mean() > 0.9
+    trim_spills([Scene(green[None], green > 0, labels, (0, 0, 0), inferred=inferred)], ROW_CLASSES)
+    assert (labels[crop] == 3).mean() < 0.1 and (labels[weeds] == 3).mean() > 0.95
 
 
 @pytest.mark.parametrize("column", [100, 117], ids=["on its pale heart", "just beside it"])
