@@ -1,6 +1,5 @@
 """What surrounds a region: the vegetation near it, and the crop row that it may stand in."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,11 +64,11 @@ class Places:
 
 
 @kernel
-def _stretches(first: Array, columns: int, top: int, left: int, bottom: int, right: int) -> Iterator[tuple[int, int]]:
-    """The places in `order` of the buckets that a box touches, row by row."""
-    start, stop = max(left, 0) // _BUCKET_PX, min(right // _BUCKET_PX + 1, columns)
-    for row in range(max(top, 0) // _BUCKET_PX, min(bottom // _BUCKET_PX + 1, len(first) // columns)):
-        yield first[row * columns + start], first[row * columns + stop]
+def _buckets(first: Array, columns: int, top: int, left: int, bottom: int, right: int) -> tuple[range, int]:
+    """The buckets that a box touches: the first of each row, and how many there are to a row."""
+    left, right = max(left, 0) // _BUCKET_PX, min(right // _BUCKET_PX + 1, columns)
+    top, bottom = max(top, 0) // _BUCKET_PX, min(bottom // _BUCKET_PX + 1, (len(first) - 1) // columns)
+    return range(top * columns + left, bottom * columns + left, columns), right - left
 
 
 @kernel
@@ -78,7 +77,9 @@ def _near(
 ) -> int:
     """List the regions within a radius of a point, with weights that fall to zero there."""
     count, size = 0, points.shape[1]
-    for start, stop in _stretches(first, columns, y - radius, x - radius, y + radius, x + radius):
+    buckets, across = _buckets(first, columns, y - radius, x - radius, y + radius, x + radius)
+    for bucket in buckets:
+        start, stop = first[bucket], first[bucket + across]
         for at in range(start, stop, _WIDTH):
             dy, dx = load(points, at, _WIDTH, size - at) - y, load(points, size + at, _WIDTH, size - at) - x
             store(weight, count + at - start, (dy * dy + dx * dx - radius * radius) * (-1 / (radius * radius)), _WIDTH)
@@ -124,8 +125,9 @@ def _shares(
     y, x = load(own, 0, _TOGETHER, _TOGETHER), load(own, _TOGETHER, _TOGETHER, _TOGETHER)
     top, left, bottom, right = int(own[0].min()), int(own[1].min()), int(own[0].max()), int(own[1].max())
     count, totals = 0, splat(np.float32(0), _TOGETHER)
-    for start, stop in _stretches(first, columns, top - radius, left - radius, bottom + radius, right + radius):
-        for at in range(start, stop):
+    buckets, across = _buckets(first, columns, top - radius, left - radius, bottom + radius, right + radius)
+    for bucket in buckets:
+        for at in range(first[bucket], first[bucket + across]):
             dy, dx, region = y - element(points, at), x - element(points, points.shape[1] + at), element(order, at)
             weight = maximum((dy * dy + dx * dx - radius * radius) * (-1 / (radius * radius)), 0)
             share = weight * weight * element(mass, region)

@@ -130,7 +130,7 @@ def sector_of(runs: Array, side: int) -> Array:
 
 
 def paint(runs: Array, values: Array, shape: tuple[int, ...]) -> Array:
-    """A plane with each run's value, and 0 between the runs."""
+    """A plane with each run's value, and 0 between the runs. They must be in scan order."""
     _paint(runs, values, out := np.zeros(shape, values.dtype))
     return out
 

@@ -128,7 +128,6 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
         kept = np.zeros_like(scene.valid)
         kept[core.within(window).slices] = True
         scene.labels[~(kept & scene.valid)] = 0
-    outlines.trim_spills([scene for scene in scenes if np.any(scene.inferred)], images[0].classes)
     return [scene for scene in scenes if scene.labels.any()]
 
 
@@ -168,9 +167,10 @@ def _with_drawn(
         for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True)
     ]
     palette = _rough_palette(rough, classes)
-    for scene, (window, shapes, labels) in zip(scenes, drawn, strict=True):
-        colours = palette.colours(scene.planes, scene.valid)
-        meant, inferred = outlines.interpret(colours, window, shapes, labels, classes, pixel_m)
+    seen = [(palette.colours(scene.planes, scene.valid), *own) for scene, own in zip(scenes, drawn, strict=True)]
+    largest = outlines.largest_weeds(seen, classes, pixel_m)
+    for scene, own in zip(scenes, seen, strict=True):
+        meant, inferred = outlines.interpret(*own, classes, pixel_m, largest)
         yield replace(scene, labels=np.where((meant > 1) | (scene.labels == 0), meant, scene.labels), inferred=inferred)
 
 

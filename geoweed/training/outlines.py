@@ -4,7 +4,8 @@ A circle round a weed means the weed and not the soil in it, a click means that 
 along it. A careful outline is kept as drawn. The bare ground beside any of them is soil.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from geoweed.features.colour import GREEN, PLANT_GREEN, SOIL_GREEN
 from geoweed.features.filters import grow, smooth
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
-from geoweed.training.scenes import Scene
 
 REACH_PX = 96
 """How far from a click its plant may reach."""
@@ -48,25 +48,53 @@ def burn(shapes: Array, values: Any, window: Window) -> Array:
     return np.asarray(rasterio.features.rasterize(pairs, window.shape, transform=transform, dtype="uint8"))
 
 
+def _placed(window: Window, shapes: Array, labels: Array) -> Iterator[tuple[tuple[slice, slice], Array, int, int]]:
+    """Large shapes first: the part of a window round each, its pixels there, its dimensions and its label."""
+    for index in np.argsort(-shapely.area(shapes), kind="stable"):
+        dimensions = shapely.get_dimensions(shapes[index])
+        left, top, right, bottom = (int(edge) for edge in shapes[index].bounds)
+        margin = 2 * _RING_PX if dimensions == 2 else REACH_PX
+        near = Window(top, left, bottom + 1, right + 1).grown(margin).overlap(window)
+        if not near.empty and (inside := burn(shapes[[index]], 1, near).view(bool)).any():
+            yield near.within(window).slices, inside, dimensions, labels[index]
+
+
+def largest_weeds(
+    drawn: Iterable[tuple[Array, Window, Array, Array]], classes: Sequence[ClassInfo], pixel_m: float
+) -> dict[int, float]:
+    """The most pixels that a click may mean, by label, from each window's colours, shapes and labels.
+
+    A clicked weed that is far larger than the others of its class has often taken in the crop that it touches.
+    """
+    weeds, sizes = [label for label, entry in enumerate(classes, 1) if entry.role == "weed"], defaultdict(list)
+    for colours, window, shapes, labels in drawn:
+        green, clicked = smooth(colours[GREEN], *_BLUR), np.isin(labels, weeds) & (shapely.get_dimensions(shapes) == 0)
+        for part, inside, _, label in _placed(window, shapes[clicked], labels[clicked]):
+            sizes[label].append(_plant(green[part], inside, 0, pixel_m)[0].sum() / ndimage.label(inside)[1])
+    return {label: _SPILL * float(np.median(own)) for label, own in sizes.items()}
+
+
 def interpret(
-    colours: Array, window: Window, shapes: Array, labels: Array, classes: Sequence[ClassInfo], pixel_m: float
+    colours: Array,
+    window: Window,
+    shapes: Array,
+    labels: Array,
+    classes: Sequence[ClassInfo],
+    pixel_m: float,
+    largest: Mapping[int, float] = frozendict(),
 ) -> tuple[Array, Array]:
-    """A window's labels from shapes in pixel coordinates, where 1 is the ground. Also which were only inferred."""
+    """A window's labels from shapes in pixel coordinates, where 1 is the ground. Also which were only inferred.
+
+    A clicked plant with more pixels than the `largest` for its label is cut back to the usual size.
+    """
     green = smooth(colours[GREEN], *_BLUR)
     out, (beside, inferred) = np.zeros(window.shape, np.uint8), np.zeros((2, *window.shape), bool)
-    for index in np.argsort(-shapely.area(shapes), kind="stable"):
-        shape, label = shapes[index], labels[index]
-        is_area = shapely.get_dimensions(shape) == 2
-        left, top, right, bottom = (int(edge) for edge in shape.bounds)
-        near = Window(top, left, bottom + 1, right + 1).grown(2 * _RING_PX if is_area else REACH_PX).overlap(window)
-        if near.empty:
-            continue
-        part = near.within(window).slices
-        inside = burn(np.array([shape]), 1, near).view(bool)
-        if not inside.any():
-            continue
+    for part, inside, dimensions, label in _placed(window, shapes, labels):
+        is_area = dimensions == 2
         if classes[label - 1].role in ("crop", "weed"):
-            meant, bare = _plant(green[part], inside, shapely.get_dimensions(shape), pixel_m)
+            meant, bare = _plant(green[part], inside, dimensions, pixel_m)
+            if dimensions == 0 and meant.sum() > largest.get(label, np.inf) * ndimage.label(inside)[1]:
+                meant = meant & _grown(inside, max(np.sqrt(largest[label] / _SPILL / np.pi) - _AIM_PX, 0))
             beside[part] |= bare
             is_exact = np.array_equal(meant, inside)
             inferred[part][meant] = ~(inside & (is_exact or not is_area))[meant]
@@ -86,26 +114,6 @@ def leaf_like(colours: Array, share: float, *steps: int) -> Array:
     """As green as a seedling, and over a share of the greenest pixel within the steps, so not just a leaf's blur."""
     contrast = smooth(colours[GREEN], *_BLUR).clip(SOIL_GREEN) - np.uint8(SOIL_GREEN)
     return np.asarray((contrast > _SEEDLING) & (contrast > share * grow(contrast, *steps)))
-
-
-def trim_spills(scenes: Sequence[Scene], classes: Sequence[ClassInfo]) -> None:
-    """A clicked weed that is far larger than the others has often taken in the crop that it touches.
-
-    It is cut back to the usual size, in place.
-    """
-    is_weed = np.array([False, *(entry.role == "weed" for entry in classes)])
-    clicked = []
-    for scene in scenes:
-        patches = ndimage.label(is_weed[scene.labels], _EIGHT)[0]
-        for number, box in enumerate(ndimage.find_objects(patches), 1):
-            plant = patches[box] == number
-            aim = plant & ~np.broadcast_to(scene.inferred, patches.shape)[box]
-            if 0 < aim.sum() < plant.sum():
-                clicked.append((scene.labels[box], plant, aim))
-    usual = np.median([plant.sum() for _, plant, _ in clicked] or 0)
-    for labels, plant, aim in clicked:
-        if plant.sum() > _SPILL * usual:
-            labels[plant & ~_grown(aim, max(np.sqrt(usual / np.pi) - _AIM_PX, 0))] = 0
 
 
 def _plant(green: Array, inside: Array, dimensions: int, pixel_m: float) -> tuple[Array, Array]:

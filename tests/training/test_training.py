@@ -19,9 +19,8 @@ from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
 from geoweed.training.labels import read_labels
-from geoweed.training.outlines import interpret, trim_spills
+from geoweed.training.outlines import interpret, largest_weeds
 from geoweed.training.row_seeds import CROP, WEED, row_seeds
-from geoweed.training.scenes import Scene
 from geoweed.training.train import untrained
 from tests import helpers
 from tests.helpers import UTM, bare, painted_result, put, read, write, write_shapes
@@ -91,10 +90,16 @@ def test_a_click_on_a_weed_that_touches_the_crop_does_not_teach_the_crop_as_weed
     clicked = [100, 200, 300, 424]
     weeds, crop = np.any([np.hypot(y - 100, x - at) < 8 for at in clicked], axis=0), np.hypot(y - 100, x - 400) < 22
     green, clicks = np.where(weeds | crop, 160, 64).astype(np.uint8), shapely.points(clicked, 100)
-    labels, inferred = interpret(green[None], Window(0, 0, 200, 600), clicks, [3] * 4, ROW_CLASSES, 0.0025)
-    assert (labels[crop] == 3).mean() > 0.9
-    trim_spills([Scene(green[None], green > 0, labels, (0, 0, 0), inferred=inferred)], ROW_CLASSES)
+
+    def read_as(shapes, labels, classes=ROW_CLASSES):
+        drawn = green[None], Window(0, 0, 200, 600), np.array(shapes), np.array(labels)
+        return interpret(*drawn, classes, 0.0025, largest_weeds([drawn], classes, 0.0025))[0]
+
+    labels = read_as(clicks, [3] * 4)
     assert (labels[crop] == 3).mean() < 0.1 and (labels[weeds] == 3).mean() > 0.95
+    # A large weed that is outlined, or is of a large species, stays whole.
+    assert (read_as([*clicks, shapely.Point(400, 100).buffer(22)], [3] * 5)[crop] == 3).mean() > 0.9
+    assert (read_as(clicks, [3, 3, 3, 4], [*ROW_CLASSES, ROW_CLASSES[-1]])[crop] == 4).mean() > 0.9
 
 
 @pytest.mark.parametrize("column", [100, 117], ids=["on its pale heart", "just beside it"])
