@@ -85,7 +85,7 @@ def interpret(
 ) -> tuple[Array, Array]:
     """A window's labels from shapes in pixel coordinates, where 1 is the ground. Also which were only inferred.
 
-    A clicked plant with more pixels than the `largest` for its label is cut back to the usual size.
+    A clicked plant with more pixels than the `largest` for its label is cut back to a disc of half as many.
     """
     green = smooth(colours[GREEN], *_BLUR)
     out, (beside, inferred) = np.zeros(window.shape, np.uint8), np.zeros((2, *window.shape), bool)
@@ -94,7 +94,7 @@ def interpret(
         if classes[label - 1].role in ("crop", "weed"):
             meant, bare = _plant(green[part], inside, dimensions, pixel_m)
             if dimensions == 0 and meant.sum() > largest.get(label, np.inf) * ndimage.label(inside)[1]:
-                meant = meant & _grown(inside, max(np.sqrt(largest[label] / _SPILL / np.pi) - _AIM_PX, 0))
+                meant = meant & _grown(inside, max(np.sqrt(largest[label] / 2 / np.pi) - _AIM_PX, 0))
             beside[part] |= bare
             is_exact = np.array_equal(meant, inside)
             inferred[part][meant] = ~(inside & (is_exact or not is_area))[meant]

@@ -96,7 +96,7 @@ def test_a_click_on_a_weed_that_touches_the_crop_does_not_teach_the_crop_as_weed
         return interpret(*drawn, classes, 0.0025, largest_weeds([drawn], classes, 0.0025))[0]
 
     labels = read_as(clicks, [3] * 4)
-    assert (labels[crop] == 3).mean() < 0.1 and (labels[weeds] == 3).mean() > 0.95
+    assert (labels[crop] == 3).mean() < 0.15 and (labels[weeds] == 3).mean() > 0.95
     # A large weed that is outlined, or is of a large species, stays whole.
     assert (read_as([*clicks, shapely.Point(400, 100).buffer(22)], [3] * 5)[crop] == 3).mean() > 0.9
     assert (read_as(clicks, [3, 3, 3, 4], [*ROW_CLASSES, ROW_CLASSES[-1]])[crop] == 4).mean() > 0.9
