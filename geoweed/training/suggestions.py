@@ -51,7 +51,7 @@ def suggestions(result: Result, count: int) -> Plants:
     for worth, share in (
         (doubt * clear * np.minimum(size / 3, 1) ** 2, _DOUBTFUL_SHARE),
         (is_crop * plain, _DOUBTFUL_SHARE + _CROP_SHARE),
-        # The faintest labelled weeds decide how faint a weed the model finds, and the map shows too few of them.
+        # The faintest labelled weeds sway how faint a weed the model finds, and the map shows too few of them.
         (~is_crop * plain / np.sqrt(size) / plants.probability.clip(CANDIDATE), 1),
         (plain, 1),
     ):
