@@ -149,13 +149,13 @@ def _run(program: Array, plane: Array, runs: Array, offset: Array, first: Array,
         if len(own) == 0:
             continue
         top, left = runs[own[0], ROW] - reach, runs[own[0], START] // PATCH_COLUMNS * PATCH_COLUMNS - side
-        count, needed = _plan(runs, offset, own, top, left, reach, stride, pieces, blocks)
+        needed = _plan(runs, offset, own, top, left, reach, stride, pieces, blocks)
         for line in range(len(program)):
             operation, target, source = program[line, 0], program[line, 1], origin + program[line, 2] * size
             other, step = program[line, 3], program[line, 4]
             if operation == _TAKE:
                 source, target = source + other * stride + step, target * table.shape[1]
-                for k in range(count):
+                for k in range(len(own)):
                     copy(work, source + pieces[k, 0], table, target + pieces[k, 1], pieces[k, 2])
             elif operation == _PLANE:
                 for y in range(runs[own[-1], ROW] + reach + 1 - top):
@@ -170,13 +170,15 @@ def _run(program: Array, plane: Array, runs: Array, offset: Array, first: Array,
 @kernel
 def _plan(
     runs: Array, offset: Array, own: Array, top: int, left: int, reach: int, stride: int, pieces: Array, blocks: Array
-) -> tuple[int, int]:
-    """List a patch's runs as (place in the patch, column of the table, length), and the blocks within their reach."""
-    marked, count, needed = np.zeros((STRIP_PX + 2 * reach) // _BLOCK_ROWS + 1, np.int64), 0, 0
-    for run in own:
+) -> int:
+    """List a patch's runs as (place in the patch, column of the table, length), and the blocks within their reach.
+
+    Returns the number of blocks.
+    """
+    marked, needed = np.zeros((STRIP_PX + 2 * reach) // _BLOCK_ROWS + 1, np.int64), 0
+    for k, run in enumerate(own):
         y, start, stop = runs[run, ROW] - top, runs[run, START] - left, runs[run, STOP] - left
-        pieces[count, 0], pieces[count, 1], pieces[count, 2] = y * stride + start, offset[run], stop - start
-        count += 1
+        pieces[k, 0], pieces[k, 1], pieces[k, 2] = y * stride + start, offset[run], stop - start
         columns = (2 << (stop + reach - 1) // _WIDTH) - (1 << (start - reach) // _WIDTH)
         for row in range((y - reach) // _BLOCK_ROWS, (y + reach) // _BLOCK_ROWS + 1):
             marked[row] |= columns
@@ -184,7 +186,7 @@ def _plan(
         for column in range(stride // _WIDTH):
             blocks[needed] = row * _BLOCK_ROWS * stride + column * _WIDTH
             needed += marked[row] >> column & 1
-    return count, needed
+    return needed
 
 
 @kernel
