@@ -1,5 +1,6 @@
 """Where a mosaic's raw values come from. A source pickles as an address, never as an open handle."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -218,12 +219,16 @@ class InMemory(Source):
         """From a georeferenced `xarray.DataArray`."""
         import rioxarray
 
+        if hasattr(array, "data_vars"):
+            raise GeoweedError("a mosaic is a DataArray, not a Dataset: stack its bands with `.to_dataarray('band')`")
         try:
             y, x = array.rio.y_dim, array.rio.x_dim
         except rioxarray.exceptions.RioXarrayError:
             raise GeoweedError(f"the array needs dimensions y and x, and has {array.dims}") from None
         if array.ndim != 3:
             raise GeoweedError(f"the array needs three dimensions (band, y, x), and has {array.dims}")
+        if not array.size:
+            raise GeoweedError("the array is empty. If its y descends, so must a slice of y")
         crs, nodata, transform = array.rio.crs, array.rio.nodata, _transform_of(array, y, x)
         array = array.transpose(..., y, x)
         labels, long_name = array[array.dims[0]].values, array.attrs.get("long_name")
@@ -254,6 +259,8 @@ def _transform_of(array: Any, y: str, x: str) -> Affine:
     stored, (height, width) = array.rio.transform(), array.rio.shape
     if min(height, width) < 2:
         return stored
+    for name in {y, x, "xc", "yc"} & set(array.coords):
+        _check_even(array[name])
     if stored.b == stored.d == 0 or not {"xc", "yc"} <= set(array.coords):
         found = array.rio.transform(recalc=x in array.coords)
     else:
@@ -266,10 +273,22 @@ def _transform_of(array: Any, y: str, x: str) -> Affine:
     return stored if (~stored @ found).almost_equals(Affine.identity(), 1e-3) else found
 
 
+def _check_even(coordinate: Any) -> None:
+    for dimension in coordinate.dims:
+        values = coordinate.isel({other: 0 for other in coordinate.dims if other != dimension}).values.astype(float)
+        even, step = np.linspace(values[0], values[-1], len(values), retstep=True)
+        if np.abs(values - even).max() > abs(step) / 4 + 1e-8:
+            raise GeoweedError(
+                f"the array's {coordinate.name} is not evenly spaced, so its pixels cannot be placed: mask rows and "
+                "columns instead of dropping them, and keep coordinates as float64"
+            )
+
+
 def open_source(image: Any) -> Source:
     """From a `DataArray`, or one or several paths."""
-    return (
-        InMemory.of(image)
-        if hasattr(image, "dims")
-        else Files.open(image if isinstance(image, list | tuple) else [image])
-    )
+    if hasattr(image, "dims"):
+        return InMemory.of(image)
+    given = image if isinstance(image, list | tuple) else [image]
+    if not given or not all(isinstance(location, str | os.PathLike) for location in given):
+        raise GeoweedError("a mosaic is a path or URL, a list of them, or a georeferenced xarray.DataArray")
+    return Files.open(given)

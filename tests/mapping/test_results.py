@@ -149,6 +149,21 @@ def test_a_cut_of_a_rotated_array_lies_where_it_did(sim, model, tmp_path, opened
     assert found.almost_equals(transform @ Affine.translation(300, 100), 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda array: array.isel(x=np.r_[:300, 600:900]), "x is not evenly spaced"),
+        (lambda array: array.assign_coords(y=array.y.astype("f4")), "y is not evenly spaced"),
+        (lambda array: array.sel(y=slice(float(array.y.min()), float(array.y.max()))), "empty"),
+        (lambda array: array.to_dataset("band"), "not a Dataset"),
+        (lambda array: array.values, "georeferenced xarray"),
+    ],
+)
+def test_arrays_that_cannot_be_placed_are_refused(sim, model, spoil, message):
+    with pytest.raises(geoweed.GeoweedError, match=message):
+        geoweed.map_weeds(spoil(geoweed.open_mosaic(sim / "field.tif")), model)
+
+
 def test_outside_the_boundary_is_no_data(tmp_path):
     half = write_shapes(tmp_path / "half.gpkg", [shapely.box(WEST, NORTH - 5, WEST + 2, NORTH)], to_crs=4326)
     result = painted_result(tmp_path, put(bare(5, 5), DOCK, 2, 4), boundary=half)
