@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from fsspec.utils import glob_translate
@@ -59,11 +60,9 @@ class Discovery:
         elif re.search(r"[*?\[]", storage.redact(location)) and not storage.exists(location):
             root = re.split(r"[*?\[]", location)[0].rpartition("/")[0]
             pattern = re.compile(glob_translate(location[len(root) + 1 :]))
-            self._search(
-                root, [name for name in storage.files_under(root) if pattern.match(name) or name.endswith(SUMMARY)]
-            )
+            self._search(root, [name for name in _files_under(root) if pattern.match(name) or name.endswith(SUMMARY)])
         elif not name.endswith(_MOSAICS) and storage.is_folder(location):
-            self._search(location, storage.files_under(location))
+            self._search(location, _files_under(location))
         elif "." in name or storage.exists(location):
             self._listed([location], value.folder, {})
         else:
@@ -147,6 +146,19 @@ class Discovery:
         }
         values = {key: Value(text, storage.redact(href), "", key) for key, text in own.items() if text}
         self.flights.append(Found(tuple(_resolved(asset["href"], href) for asset in best), item["id"], values))
+
+
+def _files_under(folder: str, entered: Sequence[Path] = ()) -> list[str]:
+    """Also behind links to folders, unless those lead into or above one that is being searched."""
+    names, entered = [], (*entered, Path(folder).resolve())
+    for name in storage.files_under(folder):
+        if not (location := Path(folder, name)).is_dir():
+            names.append(name)
+            continue
+        target = location.resolve()
+        if not any(target.is_relative_to(own) or own.is_relative_to(target) for own in entered):
+            names += [f"{name}/{inner}" for inner in _files_under(str(location), entered)]
+    return names
 
 
 def _band_stem(path: str) -> str | None:
