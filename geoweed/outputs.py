@@ -25,8 +25,7 @@ class Delivery:
         self.out, self.folder, self._overwrite = storage.absolute(out), folder, overwrite
         if (storage.info(self.out) or {}).get("type") == "file":
             raise GeoweedError(f"{storage.redact(out)} is a file: name a folder")
-        listed = f"{self.out}/{_LIST}"
-        self._before: dict[str, Any] = json.loads(storage.read(listed)) if storage.exists(listed) else {}
+        self._before = _listed(self.out)
         self._groups: dict[str, str] = {}
 
     def claim(self, group: str) -> list[str]:
@@ -81,6 +80,9 @@ class Delivery:
         self._list(self._before | during)
         for name in stale:
             storage.remove(f"{self.out}/{name}")
+        for folder in {name.partition("/")[0] for name in stale if "/" in name}:
+            if not storage.files_under(f"{self.out}/{folder}"):
+                storage.remove(f"{self.out}/{folder}")
         storage.copy_all({f"{self.out}/{name}": self.folder / name for name in written})
         self._list({name: entry for name, entry in self._before.items() if name not in stale} | written)
 
@@ -88,10 +90,17 @@ class Delivery:
         storage.write(f"{self.out}/{_LIST}", json.dumps(entries, indent=1))
 
 
-def is_written(out: str) -> bool:
-    """Whether every file that geoweed last put in a folder is still there."""
+def _listed(out: str) -> dict[str, Any]:
     listed = f"{out}/{_LIST}"
-    return storage.exists(listed) and set(json.loads(storage.read(listed))) <= set(storage.files_under(out))
+    return dict(json.loads(storage.read(listed))) if storage.exists(listed) else {}
+
+
+def groups_in(out: str) -> dict[str, bool]:
+    """The groups that geoweed has put in a folder, and whether each still has all its files."""
+    present, whole = set(storage.files_under(out)), dict[str, bool]()
+    for name, entry in _listed(out).items():
+        whole[entry["group"]] = whole.get(entry["group"], True) and name in present
+    return whole
 
 
 def _sha256(path: Path) -> str:

@@ -14,8 +14,8 @@ from geoweed.errors import GeoweedError
 from geoweed.imagery.sources import open_source
 from geoweed.mapping.flow import Mapped, map_flow
 from geoweed.mapping.job import fingerprints_of
-from geoweed.outputs import is_written
-from geoweed.prescription.prescribe import REPORT_NAME, fulfil, withdraw
+from geoweed.outputs import groups_in
+from geoweed.prescription.prescribe import BY_HAND, BY_WORKFLOW, REPORT_NAME, fulfil, withdraw
 from geoweed.products import publish
 from geoweed.products.result import Result
 from geoweed.report.html import fill
@@ -25,6 +25,7 @@ from geoweed.scheduling import Flow, Progress, open_pool, run_flows, single, wit
 PRESCRIPTION_FOLDER = "prescription"
 _ORDER_FILE = ".geoweed-order.json"
 _OUTDATED = "An earlier algorithm mapped it: --overwrite maps it again."
+_MADE_BY_HAND = "its prescription is from `geoweed prescribe`, not from this workflow: pass --overwrite to replace it"
 
 
 @dataclass(frozen=True)
@@ -131,17 +132,24 @@ def _complete(flight: Flight, mapped: Mapped) -> FlightStatus:
     result, notes = Result(flight.request.out, summary), [*summary["notes"], *[_OUTDATED] * mapped.is_outdated]
     report = f"{PRESCRIPTION_FOLDER}/{REPORT_NAME}" if flight.order else REPORT_NAME
     catalog.write_item(result, flight, None)
+    folder = result.file(PRESCRIPTION_FOLDER)
+    if not was_finished and storage.exists(folder):
+        withdraw(folder)
     is_due = _is_due(flight, summary["fingerprint"])
-    if not was_finished and storage.exists(result.file(PRESCRIPTION_FOLDER)):
-        withdraw(result.file(PRESCRIPTION_FOLDER))
     if is_due and flight.order:
-        # Only geoweed's own unedited files give way, and they follow from the workflow alone.
-        notes += fulfil(flight.order, result, result.file(PRESCRIPTION_FOLDER), overwrite=True).notes
+        if _is_barred(flight):
+            raise GeoweedError(_MADE_BY_HAND)
+        # If the new order fails, nothing from the old one may pass for it.
+        storage.remove(result.file(_ORDER_FILE))
+        withdraw(folder)
+        notes += fulfil(flight.order, result, folder, True, BY_WORKFLOW).notes
     elif is_due:
         write_report(result, result.file(report), overwrite=True)
+    if not flight.order and groups_in(folder):
+        notes.append("The workflow asks for no prescription. An earlier one is still in its folder.")
     storage.write(result.file(_ORDER_FILE), _order_text(flight, summary["fingerprint"]))
     catalog.write_item(result, flight, report)
-    status = "mapped" if not was_finished else "prescribed" if is_due else "finished"
+    status = "mapped" if not was_finished else "prescribed" if is_due and flight.order else "finished"
     megapixels = result.grid.height * result.grid.width / 1e6
     return _status(
         flight, status, " ".join(notes), megapixels=megapixels, report=f"{flight.folder}/{report}", summary=summary
@@ -159,7 +167,18 @@ def _is_due(flight: Flight, fingerprint: str) -> bool:
         flight, fingerprint
     ):
         return True
-    return not (is_written(f"{out}/{PRESCRIPTION_FOLDER}") if flight.order else storage.exists(f"{out}/{REPORT_NAME}"))
+    if not flight.order:
+        return not storage.exists(f"{out}/{REPORT_NAME}")
+    whole = groups_in(f"{out}/{PRESCRIPTION_FOLDER}")
+    return BY_WORKFLOW not in whole or not all(whole.values())
+
+
+def _is_barred(flight: Flight) -> bool:
+    """Unasked, a workflow replaces only what it made itself."""
+    request = flight.request
+    if not flight.order or request.overwrite:
+        return False
+    return groups_in(f"{request.out}/{PRESCRIPTION_FOLDER}").get(BY_HAND, False)
 
 
 def _foresee(flight: Flight) -> FlightStatus:
@@ -169,11 +188,12 @@ def _foresee(flight: Flight) -> FlightStatus:
     mosaic, fingerprints = request.open()
     fingerprint, finished = fingerprints[-1], publish.finished_summary(request.out)
     if finished and request.accepts(finished, fingerprints):
-        status = (
-            ("prescribe", "mapped, but its prescription or report is due")
-            if _is_due(flight, finished["fingerprint"])
-            else ("finished", "nothing has changed" if finished["fingerprint"] == fingerprint else _OUTDATED)
-        )
+        if _is_barred(flight):
+            status = "failed", _MADE_BY_HAND
+        elif _is_due(flight, finished["fingerprint"]):
+            status = "prescribe", "mapped, but its prescription or report is due"
+        else:
+            status = "finished", "nothing has changed" if finished["fingerprint"] == fingerprint else _OUTDATED
     elif finished:
         status = (
             "map" if request.overwrite else "failed",

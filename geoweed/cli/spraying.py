@@ -6,7 +6,6 @@ import geoweed
 from geoweed.cli import options
 from geoweed.errors import GeoweedError
 from geoweed.settings import share
-lazy from geoweed.prescription.products import parse_steps
 lazy from geoweed.storage import redact
 
 
@@ -98,9 +97,9 @@ def _add_formats(parser: Any, required: bool) -> None:
 
 def _product(words: list[str], outer: dict[str, Any]) -> Any:
     readers: dict[str, Any] = dict.fromkeys(("rate", "dose", "price"), float) | dict.fromkeys(
-        ("name", "unit", "species", "by"), str
+        ("name", "unit", "species", "by", "steps"), str
     )
-    readers |= {"threshold": share, "steps": parse_steps, "low_volume": lambda text: text.lower() in ("yes", "true")}
+    readers |= {"threshold": share, "low_volume": lambda text: text.lower() in ("yes", "true")}
     given: dict[str, Any] = {key: outer[key] for key in ("unit", "low_volume") if key in outer}
     for word in words:
         key, _, value = word.partition("=")
@@ -113,10 +112,10 @@ def _product(words: list[str], outer: dict[str, Any]) -> Any:
     return geoweed.Product(**{"name": given.get("species", "Herbicide")} | given)
 
 
-def _prescribe(products: Any = (), steps: str | None = None, **given: Any) -> None:
+def _prescribe(products: Any = (), **given: Any) -> None:
     """Turn a result into a spray prescription and its report."""
     listed = [_product(words, given) for words in products]
-    written = geoweed.prescribe(products=listed, steps=steps and parse_steps(steps), **given)
+    written = geoweed.prescribe(products=listed, **given)
     outcome = written.outcome
     print(
         f"{written.totals}: {outcome.sprayed_share:.1%} of the field, covering about {outcome.weeds_covered:.1%} "

@@ -176,7 +176,7 @@ class Plan:
 
     @property
     def notes(self) -> list[str]:
-        """What was assumed."""
+        """What was assumed, or looks odd."""
         notes = []
         if self.settings.assumes_rtk:
             notes.append(
@@ -189,6 +189,13 @@ class Plan:
             notes.append(
                 f"{self.unknown_share:.0%} of the field is unknown ground, not imaged or not judged, and is {fate}."
             )
+        for product, rates in zip(self.products, self.zones.rates.T, strict=True):
+            edited = np.setdiff1d(rates, [rate for _, rate in product.levels])
+            if low := [rate for rate in edited if product.looks_like_dose(rate)]:
+                notes.append(
+                    f"A zone has {low[0]:g} {product.unit} of {product.name}, which looks like a dose of product. "
+                    "Rates are of tank mix."
+                )
         return notes
 
     @property

@@ -22,6 +22,8 @@ from geoweed.products.result import Result, open_result
 from geoweed.report.page import Outcome, outcome_of, render
 
 REPORT_NAME = "report.html"
+BY_WORKFLOW, BY_HAND = "prescription", "prescription by hand"
+"""Who asked for a prescription, as the group that its files are delivered in."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Order:
             raise GeoweedError(f"the unit {product['unit']} has no rate of its own: give each product its unit")
         if len({own.name for own in (*main, *products)}) < len(main) + len(products):
             raise GeoweedError("two products have the same name: give each its own `name`")
+        if any(own.by == "cover" and amount == 1 for own in (*main, *products) for amount, _ in own.levels):
+            raise GeoweedError("a cover of 1 is all of the ground, which no field reaches: write 1% or 0.01")
         return cls(
             (*main, *products),
             SpraySettings(**spray),
@@ -109,19 +113,19 @@ def prescribe(
     order, result, field = Order.of(**options), open_result(result), options.get("field")
     if field and not (order.boundary or order.line or (result.boundary and tidy(result.boundary.name) == tidy(field))):
         raise lone_field(field)
-    written = fulfil(order, result, out, overwrite)
+    written = fulfil(order, result, out, overwrite, BY_HAND)
     for note in written.notes:
         warn(note)
     return written
 
 
 def withdraw(out: str) -> None:
-    """Remove an unedited prescription whose map has been replaced."""
+    """Remove a prescription that no longer holds, unless it was edited."""
     with suppress(GeoweedError), delivery(out, overwrite=True, replaces=(*FORMATS, "prescription")):
         pass
 
 
-def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool) -> Prescription:
+def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool, group: str) -> Prescription:
     check_products(result, order.products)
     refusal = None
     with delivery(out, overwrite, replaces=FORMATS) as files:
@@ -137,7 +141,7 @@ def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool)
         write_package(plan, files.folder / FILE_NAME)
         outcome = outcome_of(plan, ground)
         (files.folder / REPORT_NAME).write_text(render(result, ground, plan, outcome, exports), encoding="utf-8")
-        files.claim("prescription")
+        files.claim(group)
     if refusal:
         raise GeoweedError(f"{refusal}, only {FILE_NAME} and its report: add --overwrite when you run it again")
     notes = (*plan.notes, *outcome.notes(plan))

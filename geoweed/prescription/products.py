@@ -49,7 +49,7 @@ class Product:
     threshold: float | None = None
     """Weeds are left where there is less than this."""
     steps: Sequence[tuple[float, float]] = ()
-    """Pairs of (from this much weed, this rate). Below the first, nothing is applied."""
+    """Pairs of (from this much weed, this rate), or text such as `1%:100,5%:200`. Below the first, none is applied."""
     price: float | None = None
     """The cost of a hectare at the highest rate."""
     low_volume: bool = False
@@ -57,9 +57,10 @@ class Product:
 
     def __post_init__(self) -> None:
         unit, most = find_unit(self.unit), MOST_PER_HECTARE / find_unit(self.unit).per_hectare
+        steps = parse_steps(self.steps) if isinstance(self.steps, str) else self.steps
         object.__setattr__(self, "unit", unit.name)
         object.__setattr__(self, "species", tuple(split_names(self.species)) if self.species else ())
-        object.__setattr__(self, "steps", tuple(sorted(map(tuple, self.steps))))
+        object.__setattr__(self, "steps", tuple(sorted(map(tuple, steps))))
         if (self.rate is None) == (not self.steps) or (self.steps and self.threshold is not None):
             raise GeoweedError("give either a rate, as in --rate 200, or --steps, which has its own thresholds")
         if (self.by is None) != (not self.steps and self.threshold is None):
@@ -79,7 +80,7 @@ class Product:
             raise GeoweedError("a rate of 0 would spray nothing: give the rate of tank mix, as in --rate 200")
         if self.dose is not None:
             check_range("dose, the product in the mix,", self.dose, 1e-4, self.top_rate, unit.name)
-        elif unit.amount == "L" and 0 < self.top_rate * unit.per_hectare < _DOSE_LIKE_L_HA and not self.low_volume:
+        elif self.looks_like_dose(self.top_rate):
             raise GeoweedError(
                 f"{self.top_rate:g} {unit.name} looks like a dose of product, but the rate is that of the tank "
                 "mix. Give "
@@ -88,6 +89,9 @@ class Product:
             )
         if self.price is not None:
             check_range("price", self.price, 0, 1e9)
+
+    def looks_like_dose(self, rate: float) -> bool:
+        return self.units.amount == "L" and 0 < rate * self.units.per_hectare < _DOSE_LIKE_L_HA and not self.low_volume
 
     @property
     def levels(self) -> Sequence[tuple[float, float]]:

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import geopandas
 import numpy as np
 import odc.stac
 import pystac
@@ -77,11 +78,59 @@ def test_a_new_map_takes_the_old_prescription_away(season, sim):
     assert not geoweed.run_workflow(season / "season.yaml", overwrite=True).failed and not package.exists()
 
 
+@pytest.fixture
+def rerun(season, sim):
+    """Run one flight with a prescription. Returns its status, and the highest rate and the files in its folder."""
+    add(season, "a.tif", source=sim / "train.tif")
+    write_shapes(
+        season / "wide.gpkg", [shapely.Point(geoweed.open_mosaic(sim / "train.tif").rio.bounds()[:2]).buffer(9)]
+    )
+    folder = season / "results/a/prescription"
+
+    def run(prescription="{rate: 200, format: isoxml, position_error: rtk, unknown: skip}", **options):
+        (season / "season.yaml").write_text(LEAST.replace("{rate: 200}", prescription) + "boundary: wide.gpkg")
+        (flight,) = geoweed.run_workflow(season / "season.yaml", **options).flights
+        package = folder / "prescription.gpkg"
+        rate = geopandas.read_file(package, layer="zones").rate.max() if package.exists() else None
+        return flight.status, rate, (folder / "TASKDATA").exists()
+
+    assert run() == ("mapped", 200, True)
+    return run
+
+
+def test_a_failed_prescription_never_passes_for_another(rerun, season):
+    assert rerun("{rate: 100, format: isoxml, position_error: rtk}") == ("failed", 100, False)
+    assert rerun() == ("prescribed", 200, True)
+    ditch = shapely.LineString(geopandas.read_file(season / "wide.gpkg").total_bounds.reshape(2, 2))
+    write_shapes(season / "ditch.gpkg", [ditch])
+    assert rerun("{rate: 100, exclude: ditch.gpkg}") == ("failed", None, False)
+
+
+def test_a_map_made_again_gets_its_prescription_again(rerun, season):
+    (season / "results/a/summary.json").unlink()
+    assert rerun() == ("mapped", 200, True)
+    assert rerun("false") == ("finished", 200, True)
+
+
+def test_a_prescription_made_by_hand_stays_until_asked(rerun, season):
+    geoweed.prescribe(season / "results/a", season / "results/a/prescription", rate=50, overwrite=True)
+    assert rerun(dry_run=True) == rerun() == ("failed", 50, False)
+    assert rerun(overwrite=True) == ("prescribed", 200, True)
+
+
+def test_linked_folders_are_searched_once(season):
+    add(season, "may/a.tif", "../disk/b.tif")
+    for link, target in {"flights/latest": "flights/may", "flights/june": "disk", "disk/back": "."}.items():
+        (season / link).symlink_to(season / target)
+    assert sorted(folders(season)) == ["june/b.tif", "may/a.tif"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (LEAST.replace("200", "200, products: [{species: weed_grass, rate: 0}]"), "the same name"),
         (LEAST.replace("results", "."), "inside `out`"),
+        (LEAST.replace("200", "200, by: cover, threshold: 1"), "line 4: .*write 1% or 0.01"),
         (LEAST + "modle: x", "line 5: modle: unknown key. Did you mean model"),
         (LEAST + "out: twice", "line 5: out: this key is given twice"),
         (LEAST + "cell: wide", "line 5: cell: 'wide'"),

@@ -9,6 +9,7 @@ import shapely
 import geoweed
 from geoweed import GeoweedError, Product
 from geoweed.classes import assign_roles
+from geoweed.errors import GeoweedWarning
 from tests import servers
 from tests.helpers import CROP, DOCK, FAINT, GRASS, NORTH, ODD, UTM, WEST, bare, painted_result, put, write_shapes
 from tests.prescription.readers import litres, read_export, sprayed
@@ -208,6 +209,15 @@ def test_density_needs_fine_pixels(tmp_path):
     assert result.cells.weed_density.isnull().all() and result.cells.weed_cover.max() > 0
     with pytest.raises(GeoweedError, match="too coarse"):
         geoweed.prescribe(result, tmp_path / "rx", rate=200, by="density", threshold=2)
+
+
+def test_a_dose_typed_into_a_zone_is_pointed_out(zones, tmp_path):
+    edited = zones(by="cover", steps="0:5,2%:150")
+    assert set(edited.rate) == {0, 5, 150}
+    edited.replace({"rate": {150: 1.5}}).to_file(package := tmp_path / "rx/prescription.gpkg", layer="zones")
+    with pytest.warns(GeoweedWarning) as warned:
+        geoweed.export(package, tmp_path / "out", "kml")
+    assert "1.5 L/ha" in str(warned[-1].message)
 
 
 def test_exports_follow_an_edited_file(zones, field, tmp_path):
