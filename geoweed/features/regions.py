@@ -7,13 +7,13 @@ from geoweed.features.cooccurrence import describe_pairs
 from geoweed.features.pixels import UNBLURRED
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, START, STOP, count_of, grouped
-from geoweed.simd import floats, load, splat, store, total, where
+from geoweed.simd import floats, load, prefetch, splat, store, total, where
 
 _LEVELS = 32
 _TEXTURE = np.array(
     [cooccurrence.FEATURES.index(name) for name in ("dissimilarity", "homogeneity", "correlation", "asm", "entropy")]
 )
-_RUN_PX = 8
+_RUN_PX, _AHEAD = 8, 128
 _INSIDE = np.repeat(np.array([1, 0], np.float32), _RUN_PX)
 _CHEQUER = np.arange(_RUN_PX + 1, dtype=np.uint8) % 2
 _GRADIENT_FEATURES = 6
@@ -53,6 +53,8 @@ def region_texture(runs: Array, region: Array, plane: Array, wanted: Array) -> A
 def _from_run(table: Array, row: int, place: int) -> Array:
     """A run's values, and those after it up to 8."""
     at = row * table.shape[1] + place
+    # A region reads from too many places at once for the processor to foresee the next.
+    prefetch(table, at + _AHEAD)
     return floats(load(table, at, _RUN_PX, table.size - at))
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from geoweed.jit import Array, kernel
 from geoweed.segment.runs import ROW, START, STOP, find_runs, grouped
-from geoweed.simd import copy, splat, store
+from geoweed.simd import copy, prefetch, splat, store
 
 STRIP_PX, PATCH_COLUMNS = 128, 448
 """Work goes by strips of rows, so that tables stay small, and filters by patches of a strip."""
-_WIDTH = 32
+_WIDTH, _RUNS_AHEAD = 32, 16
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,8 @@ class Pixels:
 @kernel
 def _move(runs: Array, offset: Array, plane: Array, values: Array, into_plane: bool) -> None:
     for run in range(len(runs)):
+        ahead = min(run + _RUNS_AHEAD, len(runs) - 1)
+        prefetch(plane, runs[ahead, ROW] * plane.shape[1] + runs[ahead, START])
         at, count = runs[run, ROW] * plane.shape[1] + runs[run, START], offset[run + 1] - offset[run]
         if into_plane:
             copy(values, offset[run], plane, at, count)

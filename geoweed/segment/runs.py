@@ -111,17 +111,20 @@ def count_of(labels: Array) -> int:
 
 def grouped(labels: Array, count: int) -> tuple[Array, Array]:
     """`order[first[k] : first[k + 1]]` lists the items with label k, in their own order. Returns both."""
-    first = np.concatenate([[0], np.cumsum(np.bincount(labels, minlength=count))])
-    order = np.empty(len(labels), np.int32)
-    _place(labels.astype(np.int32, copy=False), first.copy(), order)
-    return first, order
+    first, order = np.zeros(max(count, count_of(labels)) + 2, np.int64), np.empty(len(labels), np.int32)
+    _place(labels.astype(np.int32, copy=False), first, order)
+    return first[:-1], order
 
 
 @kernel
-def _place(labels: Array, cursor: Array, order: Array) -> None:
-    for item in range(len(labels)):
-        order[cursor[labels[item]]] = item
-        cursor[labels[item]] += 1
+def _place(labels: Array, first: Array, order: Array) -> None:
+    for label in labels:
+        first[np.uint64(label + 2)] += 1
+    for label in range(2, len(first)):
+        first[label] += first[label - 1]
+    for item, label in enumerate(labels):
+        order[np.uint64(first[np.uint64(label + 1)])] = item
+        first[np.uint64(label + 1)] += 1
 
 
 def sector_of(runs: Array, side: int) -> Array:
