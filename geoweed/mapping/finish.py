@@ -16,11 +16,9 @@ from geoweed.classes import ROLES, ClassInfo, with_role
 from geoweed.imagery.grid import Window
 from geoweed.imagery.rasters import kept_open
 from geoweed.jit import Array
-from geoweed.mapping.job import Job
-from geoweed.mapping.tile import CHUNK_PX
+from geoweed.mapping.job import OVERVIEW_STEP, Job
 from geoweed.products import cells, geotiff, pictures, plants, stores
 
-_FIRST_OVERVIEW = 4
 _PLANT_BATCH = 200_000
 _THUMBNAILS = 18
 """Of sure plants, and as many of doubtful ones."""
@@ -37,20 +35,25 @@ class Gathered:
         shape = job.grid.window.coarsened(step, step).shape
         self.picture, self.overlay = np.zeros((*shape, 3), np.uint8), np.zeros((*shape, 4), np.uint8)
         self.chunks: list[Window] = []
+        self.overview = scratch / "overview.tif"
+        """GDAL would take longer over the class map's first overview than over the map."""
         self._bands = []
         unfinished = []
-        for top, band in groupby(job.tiles(), lambda tile: tile.top):
-            whole = []
-            for tile in band:
-                record = job.read_record(tile)
-                self.counts.add(tile.coarsened(*job.cell_px), record.counts)
-                shrunk = tile.coarsened(step, step).slices
-                self.picture[shrunk], self.overlay[shrunk] = record.picture, record.overlay
-                self.chunks += map(Window._make, record.chunks.tolist())
-                whole.append(record.plants.whole)
-                unfinished.append(replace(record.plants, whole=np.empty(0)))
-            np.save(scratch / f"plants{top}.npy", np.vstack(whole))
-            self._bands.append(top)
+        thinned = job.grid.coarsened(OVERVIEW_STEP, OVERVIEW_STEP)
+        with geotiff.draft(self.overview, thinned, ["class"], "uint8", 0) as overview:
+            for top, band in groupby(job.tiles(), lambda tile: tile.top):
+                whole = []
+                for tile in band:
+                    record = job.read_record(tile)
+                    self.counts.add(tile.coarsened(*job.cell_px), record.counts)
+                    shrunk = tile.coarsened(step, step).slices
+                    self.picture[shrunk], self.overlay[shrunk] = record.picture, record.overlay
+                    overview.write(record.overview, 1, window=tile.coarsened(OVERVIEW_STEP, OVERVIEW_STEP).spans)
+                    self.chunks += map(Window._make, record.chunks.tolist())
+                    whole.append(record.plants.whole)
+                    unfinished.append(replace(record.plants, whole=np.empty(0)))
+                np.save(scratch / f"plants{top}.npy", np.vstack(whole))
+                self._bands.append(top)
         self._on_edges = plants.join_edges(unfinished, plants.cut_px(job.grid))
 
     def plants(self) -> Iterator[Array]:
@@ -68,10 +71,13 @@ class Gathered:
 def build(job: Job, out: Path, scratch: Path) -> tuple[dict[str, Any], list[Window]]:
     """Write all but the pixel chunks into a local folder. Returns the summary's measured part, and those chunks."""
     gathered = Gathered(job, scratch)
-    classes = _fetch_classes(job, gathered.chunks, local := scratch / "classes.zarr")
+    classes = _fetch_classes(job, gathered.chunks, scratch / "classes.zarr")
+    stores.write_metadata(out / "pixels.zarr", job.grid, job.variables, "geoweed classes and weed probability")
     # GDAL releases the GIL, so the longest step runs beside the others.
     with ThreadPoolExecutor(1) as pool:
-        class_map = pool.submit(_write_class_map, job, classes, local, out)
+        class_map = pool.submit(
+            geotiff.write_classes, classes, out / "classes.tif", job.grid, "class", job.classes, gathered.overview
+        )
         found, shown = _write_plants(gathered, out)
         areas = _write_cells(gathered, out, scratch)
         _write_pictures(gathered, shown, areas["species"], out)
@@ -103,23 +109,12 @@ def _countable(job: Job) -> bool:
     return job.grid.pixel_size_m <= cells.COUNTABLE_PIXEL_M
 
 
-def _fetch_classes(job: Job, chunks: list[Window], local: Path) -> stores.Variable:
+def _fetch_classes(job: Job, chunks: list[Window], local: Path) -> str:
     """A bare local copy of the array, for GDAL to read. Fetching each chunk also proves that none is lost."""
     classes = replace(job.variables[0], attrs={})
     stores.write_documents(local, classes.metadata())
     storage.copy_all({local / classes.key(chunk): job.chunk_location(classes, chunk) for chunk in chunks})
-    return classes
-
-
-def _write_class_map(job: Job, classes: stores.Variable, local: Path, out: Path) -> None:
-    stores.write_metadata(out / "pixels.zarr", job.grid, job.variables, "geoweed classes and weed probability")
-    # GDAL would take longer over the first overview than over the image, so they start from every fourth pixel.
-    overview = local.with_name("overview.tif")
-    with geotiff.draft(overview, job.grid.coarsened(_FIRST_OVERVIEW, _FIRST_OVERVIEW), ["class"], "uint8", 0) as draft:
-        for tile in job.grid.window.tiles(2 * CHUNK_PX):
-            codes = classes.read(str(local), tile)[::_FIRST_OVERVIEW, ::_FIRST_OVERVIEW]
-            draft.write(codes, 1, window=tile.coarsened(_FIRST_OVERVIEW, _FIRST_OVERVIEW).spans)
-    geotiff.write_classes(str(local / classes.name), out / "classes.tif", job.grid, "class", job.classes, overview)
+    return str(local / classes.name)
 
 
 def _write_plants(gathered: Gathered, out: Path) -> tuple[dict[str, Any], Array]:

@@ -22,9 +22,9 @@ from geoweed.model import Model
 from geoweed.products import cells, pictures, stores
 from geoweed.products.plants import TilePlants, find_plants
 
-ALGORITHM = 4
-"""Raise this with any change that alters a result, so that a resume never mixes tiles from before and after it."""
-_LONGEST_COLUMN = 8
+ALGORITHM = 5
+"""Raise this with any change to a result or a `Record`, so that a resume never mixes tiles from before and after it."""
+OVERVIEW_STEP, _LONGEST_COLUMN = 4, 8
 
 
 def fingerprints_of(parts: Any) -> list[str]:
@@ -41,6 +41,8 @@ class Record:
     plants: TilePlants
     picture: Array
     overlay: Array
+    overview: Array
+    """The class of every `OVERVIEW_STEP`th pixel."""
     candidates: Array
     """Packed bits: the pixels that belong to its plants."""
     chunks: Array
@@ -90,7 +92,7 @@ class Job:
         return f"{self.folder}/pixels.zarr/{variable.key(chunk)}"
 
     def read_record(self, tile: Window) -> Record:
-        return Record.from_bytes(storage.read(f"{self.folder}/records/{_record_name(tile)}"))
+        return Record.from_bytes(storage.read(self._record_location(tile)))
 
     def forget_broken_tiles(self) -> bool:
         """Mark as not done any tile that has lost a chunk. Returns whether there were any."""
@@ -101,7 +103,7 @@ class Job:
             if any(
                 self.chunk_location(variable, chunk) not in stored for chunk in chunks for variable in self.variables
             ):
-                storage.remove(f"{self.folder}/records/{_record_name(tile)}")
+                storage.remove(self._record_location(tile))
                 broken = True
         return broken
 
@@ -128,13 +130,17 @@ class Job:
             plants,
             picture,
             overlay,
+            np.ascontiguousarray(found.classes[::OVERVIEW_STEP, ::OVERVIEW_STEP]),
             np.packbits(found.likeliest_weed),
             np.array(chunks, np.int64).reshape(-1, 4),
         )
-        storage.write(f"{self.folder}/records/{_record_name(tile)}", record.to_bytes())
+        storage.write(self._record_location(tile), record.to_bytes())
 
     def is_done(self, tile: Window) -> bool:
-        return storage.exists(f"{self.folder}/records/{_record_name(tile)}")
+        return storage.exists(self._record_location(tile))
+
+    def _record_location(self, tile: Window) -> str:
+        return f"{self.folder}/records/{_record_name(tile)}"
 
     def narrowed(self, window: Window) -> Job:
         mosaic = self.view.mosaic.narrowed(self.view.needed(haloed(self.view, self.model, window)))

@@ -64,7 +64,9 @@ def _sample_rows(bright: Array, valid: Array, sums: Array) -> None:
 def likeness(plants: Svm, regions: Description, shape: tuple[int, ...]) -> Array:
     """The mean score of the vegetation round each block. NaN where there is too little to judge."""
     block = regions.centre[:, 0] // BLOCK_PX * shape[1] + regions.centre[:, 1] // BLOCK_PX
-    weights = np.rint([regions.mass, regions.mass * plants.scores(regions.look.T)[0] * 100])
+    # Small parts are transposed within the cache.
+    scores = np.concatenate([plants.scores(part.T)[0] for part in np.array_split(regions.look, len(block) // 4096 + 1)])
+    weights = np.rint([regions.mass, regions.mass * scores * 100])
     sums = np.array([np.bincount(block, weight, shape[0] * shape[1]).reshape(shape) for weight in weights], np.int64)
     mass, total = window_sums(sums, 1)
     return np.asarray(total / np.where(mass >= _ENOUGH_PLANT_PX, mass, np.nan) / 100)
