@@ -6,6 +6,7 @@ from geoweed.features.filters import grow, shrink
 from geoweed.jit import Array
 
 REACH_PX = 17
+_SENTINELS = (-9999, -10000, -32767, -32768)
 
 
 def declared_valid(values: Array, nodata: float | None) -> Array | None:
@@ -37,4 +38,5 @@ def is_fill(values: Array, slack: int = 20) -> Array:
         return np.asarray((brightest <= slack) | (darkest >= 255 - slack))
     # Wider types may use any part of their range, so only exact fills are safe to call a border.
     whites = (1, 255, 65535) if values.dtype.kind == "f" else (255, 4095, 65280, np.iinfo(values.dtype).max)
-    return np.asarray((darkest == brightest) & np.logical_or.reduce([darkest == level for level in (0, *whites)]))
+    fills = (0, *whites, *(_SENTINELS if values.dtype.kind == "i" else ()))
+    return np.asarray((darkest == brightest) & np.logical_or.reduce([darkest == level for level in fills]))

@@ -200,11 +200,21 @@ def _read(part: _Part, window: Window, bands: Sequence[int], alone: bool) -> tup
     plain = unpacked.unpacked(part.location, part.packed_version) if part.packed_version else None
     with open_raster(plain.path if plain else part.location) as dataset:
         values = dataset.read([band + 1 for band in bands], window=spans)
+        if _stacks_files(dataset):
+            nodata = np.array(dataset.nodatavals, float)[list(bands), None, None]
+            return values, (values != nodata.astype(np.result_type(values.dtype, np.float32))).all(axis=0)
         flags = dataset.mask_flag_enums[0]
         # `Mosaic` applies alpha and nodata to the values that are in hand. GDAL would decode them a second time.
         if flags == [MaskFlags.per_dataset] or (flags != [MaskFlags.all_valid] and (dataset.count == 2 or not alone)):
             return values, dataset.dataset_mask(window=spans) > 0
     return values, None
+
+
+def _stacks_files(dataset: Any) -> bool:
+    """Whether it is a VRT of one file a band, with nodata. Each file has its own border."""
+    if dataset.driver != "VRT" or dataset.count < 3 or all(value is None for value in dataset.nodatavals):
+        return False
+    return all("<SourceBand>1<" in dataset.tags(band, "vrt_sources").get("source_0", "") for band in dataset.indexes)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ def whole(image, **options):
         (RGB * INSIDE * np.uint16(257), {}),
         (np.where(INSIDE, RGB / 255, np.nan).astype("f4"), {}),
         (np.where(INSIDE, RGB, -10000.0).astype("f4"), {"nodata": -10000}),
+        (np.where(INSIDE, RGB, np.int16(-32767)), {}),
         (RGB[::-1] * INSIDE, {"descriptions": ("Blue", "Green", "Red"), "photometric": "rgb"}),
     ],
 )
@@ -42,6 +43,18 @@ def test_every_way_to_mark_the_outside(tmp_path, values, options):
     found, valid = whole(write(tmp_path / "a.tif", values, **PLACE, **options))
     assert (valid == INSIDE).all()
     assert np.corrcoef(found[:, valid].ravel(), RGB[:, valid].ravel())[0, 1] > 0.9999
+
+
+def test_each_band_of_a_stacked_vrt_has_its_own_nodata(tmp_path):
+    bands = ""
+    for number, (name, nodata) in enumerate({"Red": 0, "Green": -1, "Blue": 0}.items()):
+        path = write(tmp_path / f"{name}.tif", np.where(INSIDE | (name != "Green"), RGB[number].astype("f4"), nodata))
+        bands += (
+            f'<VRTRasterBand dataType="Float32"><ColorInterp>{name}</ColorInterp><NoDataValue>{nodata}</NoDataValue>'
+            f"<SimpleSource><SourceFilename>{path}</SourceFilename></SimpleSource></VRTRasterBand>"
+        )
+    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="150" rasterYSize="120">{bands}</VRTDataset>')
+    assert (whole(tmp_path / "a.vrt", pixel_size_m=0.01)[1] == INSIDE).all()
 
 
 def test_a_white_stone_is_ground(tmp_path):
