@@ -13,6 +13,7 @@ import shapely
 
 from geoweed import storage, vectors
 from geoweed.analysis.grey import Grey, in_parallel
+from geoweed.errors import GeoweedError
 from geoweed.features.regions import region_texture
 from geoweed.features.texture import feature_indexes
 from geoweed.imagery.burn import outlines
@@ -60,6 +61,8 @@ def write_segments(
     check_range("smoothness", smoothness, 0.01, 100)
     if polygons:
         vectors.check_geopackage(polygons)
+        if storage.resolved(polygons) == storage.resolved(out):
+            raise GeoweedError("the regions and their polygons need a file each")
     grey = Grey.open(image, band, bands)
     for location in filter(None, (out, polygons)):
         grey.check_output(location, overwrite)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from affine import Affine
 
 from geoweed import storage
 from geoweed.analysis.grey import Grey, in_parallel
@@ -100,7 +101,9 @@ def _per_region(
     """Region numbers, and (directions, features, regions). Only pairs inside one region count."""
     if regions is not None:
         with open_raster(regions) as dataset:
-            if dataset.shape != grey.grid.window.shape:
+            offset = ~grey.grid.transform @ dataset.transform
+            is_elsewhere = dataset.crs and grey.grid.crs and not offset.almost_equals(Affine.identity(), 0.1)
+            if dataset.shape != grey.grid.window.shape or is_elsewhere:
                 raise GeoweedError(f"{storage.redact(regions)} is not on the image's grid")
 
     def tile(core: Window) -> tuple[Array, Array]:

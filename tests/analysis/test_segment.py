@@ -62,6 +62,11 @@ def test_the_image_is_never_replaced_and_skipped_bands_do_not_count(tmp_path):
             analyse(image, out, overwrite=True)
     with pytest.raises(geoweed.GeoweedError, match="must end in"):
         geoweed.write_segments(image, tmp_path / "b.tif", polygons=tmp_path / "b.shp")
+    with pytest.raises(geoweed.GeoweedError, match="a file each"):
+        geoweed.write_segments(image, tmp_path / "b.gpkg", polygons=tmp_path / "b.gpkg")
+    named = write(tmp_path / "named.tif", np.stack([grey * 0, grey]), descriptions=("mean", "Contrast"))
+    geoweed.write_segments(named, tmp_path / "d.tif", band="contrast")
     geoweed.write_segments(image, tmp_path / "b.tif", bands="red,green,blue,skip")
     geoweed.write_segments(write(tmp_path / "grey.tif", grey), tmp_path / "c.tif")
     assert (read(tmp_path / "b.tif") == read(tmp_path / "c.tif")).all()
+    assert (read(tmp_path / "d.tif") == read(tmp_path / "c.tif")).all()
