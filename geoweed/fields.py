@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 
 from geoweed import storage, taskset, vectors
@@ -14,6 +15,7 @@ from geoweed.tables import cell_text
 
 _NAME_COLUMNS = ("field", "field_name", "fieldname", "name", "label", "id")
 _FIELD_WORDS = ("field", "fld", "plot", "parcel", "paddock")
+_GAP_M, _GAP_SHARE, _DEGREE_M = 2, 0.05, 111_000
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,19 @@ def lone_field(field: str) -> GeoweedError:
 def read_exclusion(location: storage.Location) -> Outline:
     """Every shape in the file. Open lines and points, such as a ditch or a well, count once they have a setback."""
     shapes, _, crs = _features(location, lines=False)
-    return Outline(shapely.union_all([*shapes, *_enclosed(shapes[shapely.get_dimensions(shapes) == 1])]), crs)
+    return Outline(shapely.union_all([*shapes, *_enclosed(shapes[shapely.get_dimensions(shapes) == 1], crs)]), crs)
 
 
-def _enclosed(lines: Array) -> Array:
-    """An edge that was driven or drawn as a closed line means the ground inside it."""
-    return np.array([shapely.build_area(shapely.node(line)) for line in lines], object)
+def _enclosed(lines: Array, crs: str | None) -> Array:
+    """An edge that was driven or drawn as a closed line means the ground inside it. A walk seldom closes exactly."""
+    own = pyproj.CRS(crs) if crs else None
+    unit_m = 1 if own is None else _DEGREE_M if own.is_geographic else own.axis_info[0].unit_conversion_factor
+
+    def closed(line: Any) -> Any:
+        gap = shapely.LineString(shapely.get_coordinates(line)[[-1, 0]])
+        return line | gap if 0 < gap.length < min(_GAP_M / unit_m, _GAP_SHARE * line.length) else line
+
+    return np.array([shapely.build_area(shapely.node(closed(line))) for line in lines], object)
 
 
 def read_line(location: storage.Location, field: str | None = None) -> Outline:
@@ -88,7 +97,7 @@ def _areas(location: storage.Location, field: str | None) -> tuple[Array, Array,
     shapes, names, crs = _features(location, lines=False, field=field)
     is_line = shapely.get_dimensions(shapes) == 1
     edges = shapely.get_exterior_ring(vectors.polygons_of(shapely.union_all(shapes[~is_line])))
-    drawn, shapes[is_line] = shapely.union_all(_enclosed(edges)), _enclosed(shapes[is_line])
+    drawn, shapes[is_line] = shapely.union_all(_enclosed(edges, crs)), _enclosed(shapes[is_line], crs)
     is_area = shapely.area(shapes) > 0
     # A closed line on a polygon, or in its hole, is a headland or an obstacle, not another field.
     is_area[is_line] &= shapely.area(shapely.intersection(shapes[is_line], drawn)) < shapely.area(shapes[is_line]) / 2
@@ -125,9 +134,12 @@ def _features(location: storage.Location, lines: bool, field: str | None = None)
 def _names(layer: vectors.Layer, among_others: bool, wanted: str | None) -> list[str]:
     """From a column that names fields. Another is used only if it alone has the wanted name."""
     columns = {key: list(map(cell_text, column)) for key, column in layer.columns.items()}
-    texts = [key for key, column in layer.columns.items() if column.dtype == object and "name" in key]
+    texts = [key for key, column in layer.columns.items() if column.dtype == object]
+    texts = [key for key in texts if "name" in key or key in _FIELD_WORDS]
     # The farm's name is the same for all of its fields.
-    texts.sort(key=lambda key: (not any(word in key for word in _FIELD_WORDS), -len(set(columns[key]))))
+    texts.sort(
+        key=lambda key: (not any(word in key for word in _FIELD_WORDS), "name" not in key, -len(set(columns[key])))
+    )
     naming = [key for key in (*_NAME_COLUMNS[:-1], *texts, _NAME_COLUMNS[-1]) if any(columns.get(key, []))]
     picks = {key: tuple(tidy(name) == tidy(wanted or "") for name in columns[key]) for key in (*naming, *columns)}
     holding = [key for key, picked in picks.items() if wanted and any(picked)]

@@ -13,6 +13,7 @@ from geoweed import storage, vectors
 from geoweed.archive.common_grid import common_grid, resampled
 from geoweed.classes import ClassInfo
 from geoweed.errors import GeoweedError, warn
+from geoweed.fields import Outline
 from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
@@ -117,6 +118,8 @@ def _weedy(result: Result, grid: Grid, shift: tuple[float, float]) -> tuple[Arra
 
 def _sprayed(prescription: storage.Location, first: Result, grid: Grid) -> Array:
     plan = read_package(prescription)
+    if not Outline(plan.field.boundary, plan.grid.crs).to(grid.crs).intersects(grid.on_ground(grid.window.box)):
+        raise GeoweedError(f"{storage.redact(prescription)} is for other ground than these results")
     on = plan.zones.polygons[plan.zones.rates.any(axis=1)]
     if plan.fingerprint == first.summary["fingerprint"]:
         on = shapely.transform(on, lambda points: points - plan.settings.shift_m)

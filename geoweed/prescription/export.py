@@ -21,6 +21,7 @@ _WRITERS: dict[str, Callable[[Plan, ExportSettings, Path], Totals]] = {
     "geojson": vector.write_geojson,
     "kml": vector.write_kml,
 }
+_ENOUGH = 0.98
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,17 @@ def write_exports(plan: Plan, wanted: Sequence[ExportSettings], files: Delivery)
     return exports
 
 
+def shortfalls(plan: Plan, exports: Sequence[Export]) -> list[str]:
+    """A note for each grid that sprays clearly less than the zones do."""
+    planned = plan.totals().sprayed_ha if exports else 0
+    return [
+        f"The {own.format} grid sprays {1 - own.totals.sprayed_ha / planned:.0%} less ground than the zones, as cells "
+        "on an exclusion or over the edge are zero. Their weeds are left: use a smaller --cell, or polygons."
+        for own in exports
+        if own.totals.sprayed_ha < _ENOUGH * planned
+    ]
+
+
 def export(
     prescription: storage.Location,
     out: storage.Location,
@@ -66,6 +78,6 @@ def export(
     plan = read_package(prescription)
     with delivery(out, overwrite) as files:
         exports = write_exports(plan, wanted, files)
-    for note in plan.notes:
+    for note in (*plan.notes, *shortfalls(plan, exports)):
         warn(note)
     return exports

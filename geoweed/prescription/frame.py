@@ -13,27 +13,33 @@ from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
 
 MAX_CELLS = 400_000_000
+_MOST_CONVERGENCE_DEG = 12
 _ANY_PLANE = "EPSG:3857"
 
 
 def metric_crs(grid: Grid) -> str | None:
-    """The grid's own CRS if its units are true metres, and else the UTM zone there."""
+    """The grid's own CRS if it counts true metres to the east and north, and else the UTM zone there."""
     if grid.crs is None or (crs := pyproj.CRS(grid.crs)).geodetic_crs is None:
         return None
     own = math.hypot(grid.transform.b, grid.transform.e), math.hypot(grid.transform.a, grid.transform.d)
-    if crs.is_projected and np.allclose(own, grid.pixel_m, rtol=0.002, atol=0):
+    middle = grid.corners().mean(axis=0)
+    in_metres = crs.is_projected and np.allclose(own, grid.pixel_m, rtol=0.002, atol=0)
+    # South Africa's and older Czech grids count to the west and south.
+    if in_metres and np.allclose(_east_and_north(grid.crs, middle), (90, 0), atol=_MOST_CONVERGENCE_DEG):
         return grid.crs
-    lon, lat = vectors.reproject_xy(grid.corners().mean(axis=0), grid.crs, vectors.WGS84)
+    lon, lat = vectors.reproject_xy(middle, grid.crs, vectors.WGS84)
     return pyproj.CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60).to_wkt()
 
 
 def true_north(crs: str | None, point: Array) -> float:
     """Degrees clockwise from the CRS's own north."""
-    if crs is None:
-        return 0.0
+    return 0.0 if crs is None else round(float(_east_and_north(crs, point)[1]), 4)
+
+
+def _east_and_north(crs: str, point: Array) -> Array:
     lon, lat = vectors.reproject_xy(point, crs, vectors.WGS84)
-    x, y = vectors.reproject_xy((np.array([lon, lon]), np.array([lat, lat + 1e-4])), vectors.WGS84, crs)
-    return round(math.degrees(math.atan2(x[1] - x[0], y[1] - y[0])), 4)
+    x, y = vectors.reproject_xy((lon + np.array([0, 1e-4, 0]), lat + np.array([0, 0, 1e-4])), vectors.WGS84, crs)
+    return np.asarray(np.degrees(np.arctan2(x[1:] - x[0], y[1:] - y[0])))
 
 
 def covering(points: Array, transform: Affine, crs: str | None) -> Grid:

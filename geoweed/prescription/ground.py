@@ -10,7 +10,7 @@ import shapely
 from scipy import ndimage
 
 from geoweed import vectors
-from geoweed.errors import GeoweedError
+from geoweed.errors import GeoweedError, warn
 from geoweed.fields import Outline
 from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
@@ -115,7 +115,14 @@ def _set_back(outline: Outline, crs: str | None, setback_m: float, edge: Any) ->
             "an exclusion lies nowhere near the field: check that it is the right file, and that it has the right CRS"
         )
     # The corners of a buffer are chords, which fall a little short of the distance.
-    return near.buffer(setback_m * 1.005) if setback_m else near
+    barred = near.buffer(setback_m * 1.005) if setback_m else near
+    ringed = vectors.polygons_of((holes_of(barred) - holes_of(near)) & edge)
+    if inside_m2 := sum(part.area for part in ringed if 1 < part.area < edge.area / 4):
+        warn(
+            f"an exclusion's shapes ring {inside_m2:,.0f} m² that may still be sprayed: to exclude that too, draw it "
+            "as a polygon or as one closed line"
+        )
+    return barred
 
 
 def _footprint(result: Result, grid: Grid, settings: SpraySettings) -> Any:

@@ -31,6 +31,11 @@ def rate_columns(products: int) -> list[str]:
     return ["rate"] if products == 1 else [f"rate_{number}" for number in range(1, products + 1)]
 
 
+def _bits(products: int) -> Array:
+    """The column `planned` has one for each product that a zone first had, which tells what an analyst took away."""
+    return 1 << np.arange(products)
+
+
 def write_package(plan: Plan, path: Path) -> None:
     zones, field, crs, columns = plan.zones, plan.field, plan.grid.crs, rate_columns(len(plan.products))
     values = {
@@ -38,6 +43,8 @@ def write_package(plan: Plan, path: Path) -> None:
         **dict(zip(columns, zones.rates.T, strict=True)),
         "reason": zones.reasons,
     }
+    if len(columns) > 1:
+        values["planned"] = (zones.rates > 0) @ _bits(len(columns))
     vectors.write_layer(path, "zones", zones.polygons, values, crs, "Polygon")
     vectors.write_layer(path, "boundary", np.array([field.boundary]), {"name": [field.name]}, crs, "MultiPolygon")
     vectors.write_layer(path, "exclusions", field.exclusions, {"kind": field.exclusion_kinds}, crs, "Polygon")
@@ -99,7 +106,7 @@ def read_package(location: storage.Location) -> Plan:
         edited = stored["checksum"] != _checksum(zones, field)
     except (KeyError, TypeError, ValueError) as error:
         raise GeoweedError(f"{name} is not a whole geoweed prescription: {error} is missing or damaged") from None
-    return _mended(plan, layers["zones"].ids, name) if edited else plan
+    return _mended(plan, layers["zones"], name) if edited else plan
 
 
 def _products(table: dict[str, Array]) -> tuple[Product, ...]:
@@ -152,20 +159,21 @@ def _zones(layer: vectors.Layer, products: Sequence[Product], grid: Grid, name: 
     return Zones(_shapes(layer, grid), rates, layer.columns.get("reason", np.full(len(rates), None)))
 
 
-def _mended(plan: Plan, ids: Array, name: str) -> Plan:
+def _mended(plan: Plan, layer: vectors.Layer, name: str) -> Plan:
     """Refuse overlaps, apply the boundary and exclusions again, and fill what was deleted with zero."""
     zones, count = plan.zones, len(plan.products)
     shapes = zones.polygons.copy()
     invalid = ~shapely.is_valid(shapes)
     shapes[invalid] = vectors.repaired(shapes[invalid])
     was_sprayed = (zones.reasons == "weeds") | ((zones.reasons == "unknown") & plan.settings.sprays_unknown)
-    spared = list(vectors.polygons_of(shapes[was_sprayed & ~zones.rates.any(axis=1)]))
+    planned = np.nan_to_num(layer.columns.get("planned", np.zeros(len(zones))).astype(float)).astype(int)
+    is_spared = (was_sprayed & ~zones.rates.any(axis=1)) | (planned & (zones.rates == 0) @ _bits(count) > 0)
     reasons = np.where(
         zones.reasons == "unknown", "unknown", np.where(zones.rates.any(axis=1), "weeds", "clean")
     ).astype(object)
     zones, tree = Zones(shapes, zones.rates, reasons), shapely.STRtree(shapes)
     grid = frame.covering(shapely.get_coordinates(plan.field.boundary.convex_hull), plan.grid.transform, plan.grid.crs)
-    parts = []
+    parts, spared = [], []
     for block in grid.window.tiles(BLOCK_CELLS):
         area = grid.on_ground(block.box)
         near = np.sort(tree.query(area))
@@ -173,11 +181,15 @@ def _mended(plan: Plan, ids: Array, name: str) -> Plan:
         within = zones.take(near).reshaped(shapes[near]).clipped(area)
         covered = shapely.union_all(within.polygons)
         if shapely.area(within.polygons).sum() - covered.area > _OVERLAP_M2:
-            _refuse_overlap(shapes[near], ids[near], name)
+            _refuse_overlap(shapes[near], layer.ids[near], name)
         deleted = Zones.unsprayed(allowed - covered, count, "clean")
-        spared += list(deleted.polygons[shapely.area(deleted.polygons) > _OVERLAP_M2])
+        own = near[is_spared[near]]
+        spared += [
+            zones.take(own).reshaped(shapes[own]).clipped(allowed),
+            deleted.take(shapely.area(deleted.polygons) > _OVERLAP_M2),
+        ]
         parts += [within.clipped(allowed), deleted, Zones.unsprayed(barred, count, "excluded")]
-    return replace(plan, zones=Zones.joined(parts), grid=grid, spared=spared)
+    return replace(plan, zones=Zones.joined(parts), grid=grid, spared=Zones.joined(spared))
 
 
 def _refuse_overlap(shapes: Any, ids: Array, name: str) -> None:

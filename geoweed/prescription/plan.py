@@ -1,7 +1,7 @@
 """A prescription in memory: zones with their rates, and all that an export must respect."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -167,8 +167,15 @@ class Plan:
     unknown_share: float
     fingerprint: str
     """Of the result that it was made from."""
-    spared: Sequence[Any] = ()
-    """Polygons whose spray an analyst has taken away, or deleted. Merging must not give it back."""
+    spared: Zones | None = None
+    """Where an analyst has taken a product away, or deleted a zone. Merging must not give it back."""
+
+    def alone(self, product: int) -> Plan:
+        def own(zones: Zones) -> Zones:
+            return replace(zones, rates=zones.rates[:, [product]])
+
+        spared = own(self.spared.take(self.spared.rates[:, product] == 0)) if self.spared else None
+        return replace(self, zones=own(self.zones), products=(self.products[product],), spared=spared)
 
     def totals(self, zones: Zones | None = None) -> Totals:
         zones = self.zones if zones is None else zones

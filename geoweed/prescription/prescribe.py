@@ -12,7 +12,7 @@ from geoweed.errors import GeoweedError, warn
 from geoweed.fields import Outline, lone_field, read_boundary, read_exclusion, read_line
 from geoweed.outputs import delivery
 from geoweed.prescription.decide import check_products, make_plan
-from geoweed.prescription.export import Export, write_exports
+from geoweed.prescription.export import Export, shortfalls, write_exports
 from geoweed.prescription.ground import Ground, lay_out
 from geoweed.prescription.package import FILE_NAME, write_package
 from geoweed.prescription.plan import Totals, UnfitForMachinesError, check_fit_for_machines
@@ -111,8 +111,11 @@ def prescribe(
             among several; and `format`, with the options of `geoweed.export`.
     """
     order, result, field = Order.of(**options), open_result(result), options.get("field")
-    if field and not (order.boundary or order.line or (result.boundary and tidy(result.boundary.name) == tidy(field))):
-        raise lone_field(field)
+    if field and not order.boundary and not (result.boundary and tidy(result.boundary.name) == tidy(field)):
+        if not order.line:
+            raise lone_field(field)
+        if result.boundary and result.boundary.name:
+            warn(f"--field {field} chooses only the AB line: the field is {result.boundary.name}, as it was mapped.")
     written = fulfil(order, result, out, overwrite, BY_HAND)
     for note in written.notes:
         warn(note)
@@ -144,7 +147,7 @@ def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool,
         files.claim(group)
     if refusal:
         raise GeoweedError(f"{refusal}, only {FILE_NAME} and its report: add --overwrite when you run it again")
-    notes = (*plan.notes, *outcome.notes(plan))
+    notes = (*plan.notes, *outcome.notes(plan), *shortfalls(plan, exports))
     return Prescription(
         f"{files.out}/{FILE_NAME}", f"{files.out}/{REPORT_NAME}", plan.totals(), outcome, tuple(exports), notes
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -17,8 +18,8 @@ from geoweed.products.result import Result
 
 _UNSEEN_M = 0.02
 _ALWAYS_M2, _EVERY_SURE_WEED = 0.01, 0.99
-_NEIGHBOURHOOD_M = 1.25
-"""Cover and density are judged over a square of this side. In one nozzle's cell, any weed is 16 plants/m²."""
+_SQUARE_M, _AROUND = 0.25, range(-2, 3)
+"""Cover and density are judged over five by five squares, whatever the machine. In one, any weed is 16 plants/m²."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Weeds:
     grid: Grid
     judged: Array
     """The cells of the field in which weeds could be seen."""
-    cell: tuple[Array, Array]
-    """The row and column under each."""
+    place: Array
+    """(n, 2) row and column, with their fractions."""
     spots: Array
     """(n, 4) top, left, bottom and right in cells, with the margin and the least length."""
     probability: Array
@@ -58,12 +59,13 @@ class Weeds:
         spots += table["doubtful"][:, None] * _UNSEEN_M / settings.cell_m * np.array([-1, -1, 1, 1])
         lacking = np.maximum(settings.min_length_m / settings.cell_m - (spots[:, 2] - spots[:, 0]), 0)
         spots[:, [0, 2]] += lacking[:, None] * [-0.5, 0.5]
-        rows, columns = (np.floor(at).astype(int) for at in placed(table["x"], table["y"]))
+        own = np.column_stack(placed(table["x"], table["y"]))
+        place = own.clip(0, np.subtract(grid.window.shape, 1e-6))
         # A weed just off the field by the image's word may be on it in truth.
         near = ndimage.maximum_filter(inside, 2 * int(np.ceil(margin)) + 1)
-        cell = rows.clip(0, grid.height - 1), columns.clip(0, grid.width - 1)
-        kept = near[cell] & (np.maximum(abs(rows - cell[0]), abs(columns - cell[1])) <= np.ceil(margin))
+        kept = near[tuple(place.T.astype(int))] & (abs(own - place).max(axis=1) <= np.ceil(margin))
         values = (
+            place,
             spots,
             table["probability"],
             table["species"],
@@ -72,7 +74,12 @@ class Weeds:
             table["patch"].astype(bool),
             np.column_stack([top, left, bottom, right]),
         )
-        return cls(grid, judged, (cell[0][kept], cell[1][kept]), *(column[kept] for column in values))
+        return cls(grid, judged, *(column[kept] for column in values))
+
+    @cached_property
+    def cell(self) -> tuple[Array, ...]:
+        """The row and column under each."""
+        return tuple(self.place.T.astype(int))
 
     @property
     def expected(self) -> Array:
@@ -112,13 +119,20 @@ class Weeds:
             single = self.area_m2[self.is_sure & ~self.is_patch]
             amount = np.where(self.is_patch, np.maximum(amount / (single.mean() if len(single) else WEEDY_M2), 1), 1)
         amount *= chosen * np.where(self.is_sure, 1, self.probability)
-        sums = np.zeros(self.grid.window.shape, np.float32)
-        np.add.at(sums, self.cell, amount)
-        side = int(_NEIGHBOURHOOD_M / self.grid.pixel_size_m + 0.01) // 2 * 2 + 1
-        near, seen = (
-            ndimage.uniform_filter(plane, side, np.float32, "constant")[self.cell] for plane in (sums, self.judged)
-        )
-        return np.asarray(near / np.maximum(seen, 1 / side**2) / self.grid.pixel_size_m**2)
+        cells = _SQUARE_M / abs(self.grid.transform.determinant) ** 0.5
+        square = (self.place / cells).astype(int)
+        # A coarse machine may have a vast field, so only the squares with weeds are held, in scan order.
+        key, row = square[:, 0] << 32 | square[:, 1], 1 << 32
+        order = np.argsort(key)
+        key, before = key[order], np.append(0, amount[order].cumsum())
+        near, seen = np.zeros((2, len(key)))
+        for down in _AROUND:
+            first, last = (np.searchsorted(key, key + down * row + end) for end in (_AROUND.start, _AROUND.stop))
+            near[order] += before[last] - before[first]
+            for across in _AROUND:
+                at = (square + np.array([down, across]) + 0.5) * cells
+                seen += ndimage.map_coordinates(self.judged, at.T - 0.5, order=0, mode="grid-constant")
+        return np.asarray(near / seen.clip(1) / (cells * self.grid.pixel_size_m) ** 2)
 
     def covered_share(self, sprayed: Array, counted: Array) -> float:
         total = self.expected[counted].sum()

@@ -16,7 +16,7 @@ from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
 from geoweed.prescription import frame
-from geoweed.prescription.export import Export
+from geoweed.prescription.export import Export, shortfalls
 from geoweed.prescription.ground import Ground, grown, lay_out
 from geoweed.prescription.package import read_package
 from geoweed.prescription.plan import Plan
@@ -99,10 +99,11 @@ def render(
     areas, counts = summary["areas_m2"], summary["plants"]
     always = grown(ground.unknown, settings.error_m, settings.cell_m) & settings.sprays_unknown
     sprayed, covered = ground.weeds.curve(ground.allowed, always, int(ground.inside.sum()))
+    notes = [*plan.notes, *outcome.notes(plan), *shortfalls(plan, exports)] if plan and outcome else []
     return fill(
         "report.html",
         title=ground.field.name or storage.name_of((summary["image"]["locations"] or [result.location])[0]),
-        notes=[*summary["notes"], *(plan.notes if plan else []), *(outcome.notes(plan) if plan and outcome else [])],
+        notes=[*summary["notes"], *notes],
         areas=areas,
         counts=counts,
         species=with_role(result.classes, "weed"),

@@ -269,6 +269,9 @@ def test_comparing_two_dates(tmp_path):
     )
     assert read(tmp_path / "change/change.tif")[40, [8, 24, 40, 56, 68, 16]].tolist() == [2, 5, 4, 3, 6, 1]
     assert change["survival"] == 0.5
+    other = geoweed.prescribe(painted_result(tmp_path / "c", before, west=WEST + 900), tmp_path / "other", rate=200)
+    with pytest.raises(GeoweedError, match="other ground"):
+        geoweed.compare(first, second, tmp_path / "no", prescription=other.location)
 
 
 def test_secrets_leave_urls():

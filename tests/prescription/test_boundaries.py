@@ -27,6 +27,7 @@ def test_a_field_is_chosen_by_the_column_that_names_it(tmp_path, columns):
     ("columns", "field", "message"),
     [
         ({"FARM_NAME": ["Home"] * 3, "FLD_NAME": ["N", "S", "E"]}, None, "several fields"),
+        ({"crop": ["potato", "wheat", "wheat"], "parcel": ["N", "S", "E"]}, None, "several fields"),
         ({"farm_id": [1, 1, 1], "parcel": [2, 1, 3]}, "1", "'farm_id', 'parcel'"),
     ],
 )

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import pyproj
 import pytest
 import shapely
 
@@ -89,6 +90,63 @@ def test_merging_never_sprays_what_was_deleted(zones, field, tmp_path):
     geoweed.export(package, tmp_path / "stick", "shapefile", max_polygons=4)
     found = read_export(tmp_path / "stick").to_crs(UTM)
     assert len(found) <= 4 and (sprayed(found, UTM) & hole).area < 0.01 and rate_at(found, 6.1, 12.1) == 200
+
+
+@pytest.mark.parametrize("form", ["shapefile", "geojson"])
+def test_merging_never_gives_back_one_of_several_products(zones, field, tmp_path, form):
+    products = [Product(200, "A", species="weed_dock"), Product(100, "B", species=["weed_dock", "weed_grass"])]
+    edited = zones(boundary=field[1], buffer_m=0.2, products=products)
+    edited.loc[stand := edited.intersects(point(7, 13)), "rate_2"] = 0
+    edited.to_file(package := tmp_path / "rx/prescription.gpkg", layer="zones")
+    (export,) = geoweed.export(package, tmp_path / "stick", form, max_polygons=3)
+    files = [
+        geopandas.read_file(tmp_path / "stick" / name).to_crs(UTM)
+        for name in export.files
+        if name.endswith((".shp", ".geojson"))
+    ]
+    first, second = (
+        files if form == "shapefile" else (files[0].assign(rate=files[0][key]) for key in ("rate_1", "rate_2"))
+    )
+    assert len(second) <= 3 and rate_at(first, 7, 13) == 200 and rate_at(second, 2, 2) == 100
+    assert (sprayed(second, UTM) & edited[stand].union_all()).area < 0.01
+
+
+@pytest.mark.parametrize("cell_m", [0.1, 0.25, 1, 3])
+def test_a_threshold_means_the_same_for_any_machine(zones, cell_m):
+    found = zones(by="density", threshold=10, cell_m=cell_m)
+    assert (rate_at(found, 2, 2), rate_at(found, 7, 13)) == (0, 200)
+    assert rate_at(zones(by="density", threshold=0.6, cell_m=cell_m), 2, 2) == 200
+
+
+@pytest.mark.parametrize("crs", ["EPSG:2053", "EPSG:2065"])
+def test_a_shift_goes_east_and_north_where_axes_do_not(tmp_path, crs):
+    area = pyproj.CRS(crs).area_of_use
+    middle = shapely.box(*area.bounds).centroid
+    west, north = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(middle.x, middle.y)
+    result = painted_result(tmp_path, put(bare(12, 12), DOCK, 6, 6), crs=crs, west=west, north=north)
+    zones = geopandas.read_file(geoweed.prescribe(result, tmp_path / "rx", rate=200, shift_m=(2, 3)).location, layer=0)
+    start, end = result.plants.to_crs(4326).geometry[0], sprayed(zones, 4326).centroid
+    bearing, _, metres = pyproj.Geod(ellps="WGS84").inv(start.x, start.y, end.x, end.y)
+    assert metres * np.array([np.sin(np.radians(bearing)), np.cos(np.radians(bearing))]) == pytest.approx(
+        [2, 3], abs=0.2
+    )
+
+
+def test_a_grid_that_leaves_weeds_beside_an_exclusion_says_so(field, tmp_path):
+    options = {"rate": 200, "boundary": field[1], "buffer_m": 0.2, "format": "geotiff"}
+    assert not any("less ground" in note for note in geoweed.prescribe(field[0], tmp_path / "a", **options).notes)
+    written = geoweed.prescribe(field[0], tmp_path / "b", cell_m=3, boundary_setback_m=0.3, **options)
+    assert "less ground" in written.notes[-1] and "less ground" in Path(written.report).read_text()
+
+
+def test_a_walked_ring_excludes_its_inside(zones, tmp_path):
+    ring = shapely.get_coordinates(point(7, 13).buffer(3, quad_segs=40))
+    walk = write_shapes(tmp_path / "walk.geojson", [shapely.LineString(ring[:-2])], to_crs=4326)
+    assert rate_at(zones(exclude=walk, setback_m=0.5), 7, 13) == 0
+    halves = write_shapes(tmp_path / "two.gpkg", [shapely.LineString(ring[:81]), shapely.LineString(ring[80:])])
+    with pytest.warns(GeoweedWarning) as warned:
+        zones(exclude=halves, setback_m=0.5)
+    assert "ring 20 m²" in str(warned[0].message)
 
 
 def test_a_small_weed_gets_its_margin_and_the_least_spot(zones):

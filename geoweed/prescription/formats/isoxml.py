@@ -34,7 +34,7 @@ def write(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
     geometry = [_polygons(boundary, _BOUNDARY, together=settings.isoxml_version == 3)]
     SubElement(field, "HERE")
     if settings.isoxml_kind == "polygons":
-        fitted = within_limit(plan, plan.zones, settings.max_polygons)
+        fitted = within_limit(plan, settings.max_polygons)
         zones, totals = zones_in_degrees(fitted, plan.grid.crs), plan.totals(fitted)
         mixes, mix = np.unique(zones.rates, axis=0, return_inverse=True)
         for index, zone in enumerate(_zones(task, mixes, plan.products)):

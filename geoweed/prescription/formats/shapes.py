@@ -70,8 +70,9 @@ def _through_a_hole(polygon: shapely.Polygon) -> float:
     return float(np.sort((bounds[:, 0] + bounds[:, 2]) / 2)[len(bounds) // 2])
 
 
-def within_limit(plan: Plan, zones: Zones, limit: int | None, holes: bool = True) -> Zones:
+def within_limit(plan: Plan, limit: int | None, holes: bool = True) -> Zones:
     """At most `limit` polygons. Spots grow on ever coarser cells until they merge, so no weed is lost."""
+    zones = plan.zones
     if limit is None or len(zones) <= limit:
         fitted = zones if holes else without_holes(zones)
         if limit is None or len(fitted) <= limit:
@@ -82,7 +83,9 @@ def within_limit(plan: Plan, zones: Zones, limit: int | None, holes: bool = True
         burn.touched(sprayed.polygons, np.searchsorted(table, column), grid, grid.crs, 1e-4)
         for table, column in zip(tables, sprayed.rates.T, strict=True)
     ]
-    field = replace(plan.field, exclusions=np.append(plan.field.exclusions, np.array(plan.spared, object)))
+    spared = plan.spared or zones.take([])
+    field = replace(plan.field, exclusions=np.append(plan.field.exclusions, spared.polygons))
+    others = spared.take(spared.rates.any(axis=1))
     factor, fewest = 1, len(zones)
     while True:
         coarse, last = grid.coarsened(factor, factor), factor >= max(grid.window.shape)
@@ -106,6 +109,8 @@ def within_limit(plan: Plan, zones: Zones, limit: int | None, holes: bool = True
             merged = field.zones_of(
                 labels.reshape(coarse.window.shape), rates, reasons, coarse, max(coarse.window.shape)
             )
+            if others:  # The products that were not taken away stay as they are.
+                merged = Zones.joined([merged.clipped(field.boundary - shapely.union_all(others.polygons)), others])
             merged = merged if holes or len(merged) > limit else without_holes(merged)
             if len(merged) <= limit:
                 return merged

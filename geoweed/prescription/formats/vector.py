@@ -3,7 +3,6 @@
 import re
 import unicodedata
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -43,8 +42,8 @@ def write_shapefiles(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
     limit = min(filter(None, (display.max_polygons, settings.max_polygons)), default=None)
     totals, sprayed = [], []
     for index, stem in enumerate(file_stems(plan)):
-        own = replace(plan, products=plan.products[index : index + 1])
-        fitted = within_limit(own, replace(plan.zones, rates=plan.zones.rates[:, [index]]), limit, display.holes)
+        own = plan.alone(index)
+        fitted = within_limit(own, limit, display.holes)
         zones = zones_in_degrees(fitted, plan.grid.crs)
         vectors.write_layer(
             folder / f"{stem}.shp", stem, zones.polygons, {"rate": zones.rates[:, 0]}, vectors.WGS84, "Polygon"
@@ -62,7 +61,7 @@ def write_shapefiles(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
 
 
 def write_geojson(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
-    fitted = within_limit(plan, plan.zones, settings.max_polygons)
+    fitted = within_limit(plan, settings.max_polygons)
     zones = zones_in_degrees(fitted, plan.grid.crs)
     columns = {
         "rate": zones.rates.max(axis=1),
@@ -85,7 +84,7 @@ def write_geojson(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
 
 
 def write_kml(plan: Plan, settings: ExportSettings, out: Path) -> Totals:
-    fitted = within_limit(plan, plan.zones, settings.max_polygons)
+    fitted = within_limit(plan, settings.max_polygons)
     zones, columns = zones_in_degrees(fitted, plan.grid.crs), rate_columns(len(plan.products))
     names = list(dict.fromkeys(["rate", *columns]))
     fields = "".join(f'<SimpleField name="{name}" type="double"/>' for name in names)
