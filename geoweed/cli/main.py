@@ -1,8 +1,6 @@
 """The entry point. Commands import lazily, so that `--help` is instant."""
 
 import argparse
-import atexit
-import gc
 import os
 import signal
 import sys
@@ -12,6 +10,7 @@ from collections.abc import Sequence
 from geoweed import __version__
 from geoweed.cli import mapping, research, seasons, spraying
 from geoweed.cli.options import Parser
+from geoweed.cli.startup import start_quickly
 from geoweed.errors import GeoweedError, GeoweedWarning
 lazy from geoweed.storage import redact
 
@@ -35,15 +34,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status. With GEOWEED_DEBUG set, errors keep their tracebacks."""
     options = vars(build_parser().parse_args(arguments))
     run = options.pop("run")
-    # Imports make many objects and little garbage. Searching them, then and at exit, is a tenth of a small run.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     # Job schedulers stop a run with this. It must clear its temporary files away, as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with warnings.catch_warnings():
         warnings.simplefilter("always", GeoweedWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
         try:
+            if arguments is None:
+                start_quickly()
             return int(run(**options) or 0)
         except KeyboardInterrupt:
             print(

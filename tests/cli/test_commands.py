@@ -12,7 +12,7 @@ import pytest
 
 from geoweed.cli.main import build_parser
 from tests import servers
-from tests.helpers import read, write
+from tests.helpers import assert_same_result, read, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -144,3 +144,10 @@ def test_help_loads_no_heavy_library():
         "import sys, geoweed.cli.main as m; m.build_parser(); print({'numpy', 'rasterio', 'fsspec'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_program_maps_the_same_without_the_libraries_that_it_hides(sim, result, tmp_path):
+    words = "map", sim / "field.tif", "--model", sim / "model.gwm", "-o", tmp_path / "out"
+    run = subprocess.run([sys.executable, "-X", "importtime", "-m", "geoweed", *words], capture_output=True, text=True)
+    assert run.returncode == 0 and "pandas.core" not in run.stderr
+    assert_same_result(tmp_path / "out", result.location)
