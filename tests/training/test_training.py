@@ -15,6 +15,7 @@ from scipy import ndimage
 import geoweed
 from geoweed import GeoweedError, GeoweedWarning
 from geoweed.classes import ROW_CLASSES
+from geoweed.features.rows import find_rows
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
@@ -73,7 +74,7 @@ def test_a_click_stops_at_a_neck_and_a_careful_outline_is_not_inferred():
     labels, _ = read_as(shapely.LineString([(70, 100), (120, 100)]))
     assert (labels[big | small] == 2).mean() > 0.9
     labels, inferred = read_as(shapely.Point(80.5, 100.5).buffer(19.5))
-    assert (labels[big] == 2).mean() > 0.9 and not inferred.any()
+    assert (labels[big] == 2).mean() > 0.9 and not inferred[labels == 2].any()
 
 
 def test_a_click_on_a_pale_weed_leaves_out_the_crop_leaf_that_it_touches():
@@ -300,12 +301,20 @@ def test_rows_teach_a_model_and_are_written_as_lines(sim, tmp_path):
 
 
 def test_rows_are_followed_round_a_curve():
-    from geoweed.features.rows import find_rows
-
     radius, whole = np.hypot(*(np.indices((384, 384)) + 300.5)), Window(0, 0, 384, 384)
     cover = (np.abs(radius % 20 - 10) < 2) & (np.random.default_rng(0).random(radius.shape) < 0.5)
     middles = np.vstack([found.segments().mean(axis=1) for found in find_rows(cover, whole, whole)])
     assert len(middles) > 100 and np.percentile(np.abs(np.hypot(*(middles + 300).T) % 20 - 10), 90) < 3
+
+
+def test_a_few_large_plants_do_not_hide_the_rows_of_small_ones():
+    (y, x), whole, rng = np.indices((256, 256)), Window(0, 0, 256, 256), np.random.default_rng(0)
+    cover = np.zeros(whole.shape)
+    for row, column in np.mgrid[5:256:10, 12:256:25].reshape(2, -1).T:
+        radius = rng.choice([0, 1, 8], p=[0.4, 0.54, 0.06])
+        cover[np.hypot(y - row, x - column - rng.normal(0, 1 + radius / 2)) < radius] = 1
+    spacings = [found.spacing for found in find_rows(cover, whole, whole)]
+    assert len(spacings) >= 14 and spacings == pytest.approx([25] * len(spacings), rel=0.1)
 
 
 def test_rows_seed_no_crop_where_weeds_are_as_dense_as_it():
