@@ -79,5 +79,11 @@ def choose_names(
     return tuple(names)
 
 
+def check_order(names: Sequence[str], own: Sequence[str]) -> None:
+    """A folder or a shell lists band files by the alphabet, which is seldom the order that people have in mind."""
+    if any(name != found and name in SPECTRAL and name in own for name, found in zip(names, own, strict=True)):
+        raise GeoweedError(f"the band files are named {', '.join(own)}, in that order: leave out --bands, or match it")
+
+
 def ambiguous(file: str, reason: str) -> GeoweedError:
     return GeoweedError(f"{file} {reason}: name its bands in order, as in --bands blue,green,red,rededge,nir")

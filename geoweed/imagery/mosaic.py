@@ -13,11 +13,11 @@ from affine import Affine
 from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
 from geoweed.imagery import border
-from geoweed.imagery.bands import ALPHA, SPECTRAL, ambiguous, choose_names, parse_names
+from geoweed.imagery.bands import ALPHA, SPECTRAL, ambiguous, check_order, choose_names, parse_names
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.origins import origin_of
 from geoweed.imagery.rasters import kept_open
-from geoweed.imagery.sources import Source, open_source
+from geoweed.imagery.sources import Files, Source, open_source
 from geoweed.jit import Array
 
 type Image = Any
@@ -54,6 +54,8 @@ class Mosaic:
         source = open_source(image)
         header = source.header
         names = choose_names(header.descriptions, header.tags, parse_names(bands) if bands else None, header.name)
+        if isinstance(source, Files) and len(source.layers) > 1:
+            check_order(names, header.band_names)
         return cls(source, _georeference(header.grid, header.name, pixel_size_m, crs), names, not bands)
 
     @property

@@ -1,6 +1,7 @@
 """Where a mosaic's raw values come from. A source pickles as an address, never as an open handle."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +35,11 @@ class Header:
     block: tuple[int, int]
     """The rows and columns that are decoded together."""
     driver: str = ""
+
+    @property
+    def band_names(self) -> list[str]:
+        """What the file itself calls each band."""
+        return [known_name(text) or tag for text, tag in zip(self.descriptions, self.tags, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -101,8 +107,13 @@ class Files(Source):
         if len(first.tags) > 2 or len(named) > 1 or len(parts) == 1:
             return cls(header, (_side_by_side(parts),), tuple(addresses))
         layers: dict[str, list[_Part]] = {}
+        are_numbered = all(re.search(r"(?<![a-z])b\d\d?\.\w+$", own.name, re.I) for own in headers)
         for part, own in zip(parts, headers, strict=True):
-            band = name_in_file_name(storage.name_of(own.name)) or own.descriptions[0] or own.name
+            band = (
+                (None if are_numbered else name_in_file_name(storage.name_of(own.name)))
+                or own.descriptions[0]
+                or own.name
+            )
             layers.setdefault(band, []).append(part)
         header = replace(header, descriptions=tuple(layers), tags=("undefined",) * len(layers))
         return cls(header, tuple(map(_side_by_side, layers.values())), tuple(addresses))
@@ -165,6 +176,8 @@ def _expand(address: str) -> list[str]:
     rasters = [name for name in images if name.lower().endswith((".tif", ".tiff"))] or images
     if not rasters:
         raise GeoweedError(f"{storage.redact(address)} is a folder with no images in it")
+    # band10 comes after band9.
+    rasters.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
     return [f"{address}/{name}" for name in rasters]
 
 
@@ -184,7 +197,9 @@ def _place(header: Header, first: Header) -> Window:
     grid = header.grid
     if header is first:
         return grid.window
-    if (len(header.tags), header.dtype) != (len(first.tags), first.dtype):
+    names = zip(header.band_names, first.band_names, strict=False)
+    is_reordered = len(first.tags) > 1 and any(len({*pair} & {*SPECTRAL}) > 1 for pair in names)
+    if (len(header.tags), header.dtype) != (len(first.tags), first.dtype) or is_reordered:
         raise GeoweedError(f"{header.name} and {first.name} have different bands, so they are not parts of one mosaic")
     corners = np.column_stack(first.grid.row_column(*grid.corners().T))
     top, left = np.rint(corners[0]).astype(int).tolist()

@@ -135,6 +135,8 @@ def _prepare(request: Request) -> Mapped | tuple[_Run, Job]:
                 f"{storage.redact(request.out)} was made from another image, model or setting: "
                 "pass --overwrite to replace it"
             )
+    if storage.resolved(request.out) in map(storage.resolved, mosaic.source.locations):
+        raise GeoweedError(f"{mosaic.name} is the mosaic itself: name another folder for the result")
     publish.check_folder(request.out, request.overwrite)
     publish.check_optional(request.out, publish.OPTIONAL_FILES if request.model == ROWS else ())
     cell_count = np.prod(mosaic.grid.window.coarsened(*cells.cell_pixels(mosaic.grid, request.settings.cell_m)).shape)

@@ -115,6 +115,30 @@ def test_a_tile_s_black_border_does_not_cover_another_s_ground(tmp_path, count):
     assert valid.all() and (values == ground[:3]).all()
 
 
+@pytest.mark.parametrize("name", ["band{}.tif", "field_B{}.tif"])
+def test_numbered_band_files_are_in_the_order_of_their_numbers(tmp_path, name):
+    for number in range(10):
+        write(tmp_path / name.format(number + 1), RGB[min(number, 2)], **PLACE)
+    assert (whole(tmp_path, bands="red,green,blue" + ",skip" * 7)[0] == RGB).all()
+
+
+def test_bands_in_two_orders_are_refused(tmp_path):
+    for name, band in zip(("red", "green", "blue"), RGB, strict=True):
+        write(tmp_path / f"flight_{name}.tif", band, **PLACE)
+    with pytest.raises(GeoweedError, match="named blue, green, red"):
+        whole(tmp_path, bands="red,green,blue")
+    beside = PLACE | {"transform": PLACE["transform"] @ Affine.translation(150, 0)}
+    other = write(tmp_path / "b.tif", RGB[::-1], descriptions=("Blue", "Green", "Red"), **beside)
+    with pytest.raises(GeoweedError, match="different bands"):
+        whole([write(tmp_path / "a.tif", RGB, **PLACE), other])
+
+
+def test_a_folder_of_tiles_is_not_its_own_result(tmp_path):
+    write(tmp_path / "a.tif", RGB, **PLACE)
+    with pytest.raises(GeoweedError, match="the mosaic itself"):
+        geoweed.map_to_folder(tmp_path, None, tmp_path, fallow=True)
+
+
 def test_tiles_of_two_named_bands(tmp_path):
     for left in (0, 50):
         place = PLACE["transform"] @ Affine.translation(left, 0)
