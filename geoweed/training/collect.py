@@ -16,8 +16,10 @@ from geoweed.imagery.grid import Window
 from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.view import View
 from geoweed.jit import Array
+from geoweed.products.plants import PLANT_M
 from geoweed.training import outlines
 from geoweed.training.colours import fit_palette, plant_labels
+from geoweed.training.conflicts import contradicted, corrected
 from geoweed.training.labels import DrawnLabels, Labels, RasterLabels, listed
 from geoweed.training.scenes import Scene, sample_pixels
 
@@ -43,14 +45,15 @@ class LabelledImage:
 
     @cached_property
     def drawn(self) -> tuple[shapely.STRtree, Array, Array]:
-        """The shapes to learn from, with their labels and the files that they are from."""
-        parts = [(np.empty(0, object), np.empty(0, np.uint8), np.empty(0, object))]
-        for file, shapes, on in self.placed:
-            labels = self.label_of(list(file.classes))
-            kept = np.flatnonzero(on)[~_contradicted(shapes[on], labels[on], file.features[on], file.location)]
-            parts.append((shapes[kept], labels[kept], np.full(len(kept), file.location, object)))
-        shapes, labels, origin = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return shapely.STRtree(shapes), labels, origin
+        """The shapes to learn from, with their labels. Also the file of each that lay on the image."""
+        shapes, labels, origin = np.empty(0, object), np.empty(0, np.uint8), np.empty(0, object)
+        for file, own, on in self.placed:
+            named = self.label_of(list(file.classes))
+            kept = np.flatnonzero(on)[~contradicted(own[on], named[on], file.features[on], file.location)]
+            labels[corrected(shapes, labels, own[kept], named[kept], PLANT_M / self.view.pixel_m)] = 0
+            shapes, labels = np.append(shapes, own[kept]), np.append(labels, named[kept])
+            origin = np.append(origin, np.full(len(kept), file.location, object))
+        return shapely.STRtree(shapes[labels > 0]), labels[labels > 0], origin
 
     def survey(self) -> tuple[dict[Window, tuple[Window, Array]], set[str]]:
         """For each square with labels: their extent and amount by class. Also the files that had any."""
@@ -171,7 +174,8 @@ def _with_drawn(
     largest = outlines.largest_weeds(seen, classes, pixel_m)
     for scene, own in zip(scenes, seen, strict=True):
         meant, inferred = outlines.interpret(*own, classes, pixel_m, largest)
-        yield replace(scene, labels=np.where((meant > 1) | (scene.labels == 0), meant, scene.labels), inferred=inferred)
+        overrules = (meant > 1) | ((meant == 1) & ~inferred) | (scene.labels == 0)
+        yield replace(scene, labels=np.where(overrules, meant, scene.labels), inferred=inferred)
 
 
 def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette:
@@ -199,17 +203,3 @@ def _rough_palette(scenes: list[Scene], classes: Sequence[ClassInfo]) -> Palette
         low = np.median(ground)
         plants = plants[greenness >= low + 0.35 * (np.percentile(greenness, 95) - low)]
     return fit_palette(soil, plants, by_hue=True, plain=True)
-
-
-def _contradicted(shapes: Array, labels: Array, features: Array, file: str) -> Array:
-    """Shapes of different classes on the same ground. Where one is much the smaller, it simply wins."""
-    wide = np.where(shapely.get_dimensions(shapes) < 2, shapely.buffer(shapes, 1), shapes)
-    first, second = shapely.STRtree(wide).query(wide, "intersects")
-    rivals = (first < second) & (labels[first] != labels[second])
-    first, second = first[rivals], second[rivals]
-    larger = np.maximum(shapely.area(wide[first]), shapely.area(wide[second]))
-    same = shapely.area(shapely.intersection(wide[first], wide[second])) > 0.9 * larger
-    if same.any():
-        pairs = [f"{features[a]} with {features[b]}" for a, b in zip(first[same], second[same], strict=True)]
-        warn(f"{file}: left out shapes of different classes on the same ground: {listed(pairs)}")
-    return np.isin(np.arange(len(shapes)), [first[same], second[same]])

@@ -21,6 +21,7 @@ from geoweed.jit import Array
 from geoweed.tables import cell_text, column_key, parse_number, read_table
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".vrt", ".img", ".jp2")
+_GAP_SHARE = 0.1
 _LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude"), ("lat", "latitude")
 _X, _Y = (*_LONGITUDE, "x", "east", "easting"), (*_LATITUDE, "y", "north", "northing")
 
@@ -35,6 +36,11 @@ class RasterLabels:
     @property
     def name(self) -> str:
         return storage.redact(self.location)
+
+    @property
+    def is_placed(self) -> bool:
+        with open_raster(self.location) as dataset:
+            return not dataset.transform.is_identity
 
     def windows(self, image: Grid, grid: Grid, side: int) -> Iterator[tuple[Window, Array]]:
         """The labels in each square of a grid that has any."""
@@ -63,7 +69,7 @@ class RasterLabels:
             if dataset.count > 2:
                 raise GeoweedError(f"{self.name} has {dataset.count} bands: labels are one band of codes")
             if own.window == grid.window and own.transform == grid.transform:
-                codes = dataset.read(1, window=window.spans)
+                codes = dataset.read(1, window=window.spans, masked=True).filled(0)
             else:
                 crs = own.crs or grid.crs or "EPSG:3857"
                 target = grid.cut(window).profile() | {"crs": grid.crs or crs}
@@ -206,7 +212,8 @@ def _tidied(
         elif not name:
             unnamed.append(feature)
         else:
-            kept += [(part, name, feature) for part in shapely.get_parts(shapely.get_parts(vectors.repaired(shape)))]
+            parts = shapely.get_parts(shapely.get_parts(vectors.repaired(shape)))
+            kept += [(piece, name, feature) for part in parts for piece in _filled(part)]
     if not kept:
         raise GeoweedError(f"{file} has no labels: " + ("no shape has a class" if unnamed else "it holds no shapes"))
     for skipped, lack in ((empty, "shape"), (unnamed, "class")):
@@ -214,6 +221,14 @@ def _tidied(
             warn(f"{file}: left out {listed(skipped)}, with no {lack}")
     shapes, classes, called = (np.array(column, object) for column in zip(*kept, strict=True))
     return DrawnLabels(file, shapes, classes, called, crs)
+
+
+def _filled(shape: Any) -> Any:
+    """A line that comes back to its start is an outline."""
+    if shapely.get_dimensions(shape) != 1 or len(points := shapely.get_coordinates(shape)) < 4:
+        return [shape]
+    inside = vectors.polygons_of(vectors.repaired(shapely.Polygon(points)))
+    return inside if len(inside) and math.dist(points[0], points[-1]) < _GAP_SHARE * shape.length else [shape]
 
 
 def listed(features: Sequence[str]) -> str:

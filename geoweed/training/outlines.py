@@ -35,6 +35,7 @@ _CLEARLY_GREEN = SOIL_GREEN + 0.45 * (PLANT_GREEN - SOIL_GREEN)
 _SEEDLING = 0.3 * (PLANT_GREEN - SOIL_GREEN)
 _WHOLE_M, _CLOSE_M = 0.3, 0.04
 _SPILL = 4
+_SOME_LEAVES, _ALL_GROUND = 0.01, 0.9
 _BLUR = (1, 1)
 _EIGHT = np.ones((3, 3), bool)
 
@@ -91,7 +92,12 @@ def interpret(
     out, (beside, inferred) = np.zeros(window.shape, np.uint8), np.zeros((2, *window.shape), bool)
     for part, inside, dimensions, label in _placed(window, shapes, labels):
         is_area = dimensions == 2
-        if classes[label - 1].role in ("crop", "weed"):
+        role, leaves = classes[label - 1].role, green[part] > _CLEARLY_GREEN
+        is_plant = role != "soil"
+        if role == "protect":  # It may be a plant, drawn as loosely as any other, or a pond.
+            ground = _like_ground(colours[(..., *part)], ~inside & ~leaves)
+            is_plant = _holds_plant(leaves[inside], ground[inside])
+        if is_plant:
             meant, bare = _plant(green[part], inside, dimensions, pixel_m)
             if dimensions == 0 and meant.sum() > largest.get(label, np.inf) * ndimage.label(inside)[1]:
                 meant = meant & _grown(inside, max(np.sqrt(largest[label] / 2 / np.pi) - _AIM_PX, 0))
@@ -100,14 +106,31 @@ def interpret(
             inferred[part][meant] = ~(inside & (is_exact or not is_area))[meant]
         else:
             meant = inside if is_area else _grown(inside, max(_SPOT_PX / _coarseness(pixel_m) - _AIM_PX, 0))
-            leaves = green[part] > _CLEARLY_GREEN
             # Stray seedlings in a patch of soil are left out. Where it is mostly green, that was the point.
-            if label == 1:
+            if role == "soil":
                 meant = meant & (leaves if leaves[inside].mean() > 0.5 else ~_grown(leaves, 2))
+            elif ground[meant].mean() < _ALL_GROUND:
+                meant = meant & ~ground
+            inferred[part][meant] = False
         out[part][meant] = label
     # A pale seedling beside a strong plant is not its soil.
-    out[beside & (out == 0) & ~leaf_like(colours, _LEAF, 1, 2)] = 1
-    return out, inferred
+    beside &= (out == 0) & ~leaf_like(colours, _LEAF, 1, 2)
+    out[beside] = 1
+    return out, inferred | beside
+
+
+def _like_ground(colours: Array, around: Array) -> Array:
+    """The pixels within the range of colours round a shape."""
+    if not around.any():
+        return around
+    blurred = np.stack([smooth(np.ascontiguousarray(plane), *_BLUR) for plane in colours])
+    low, high = np.percentile(blurred[:, around], (1, 99), axis=1)[..., None, None]
+    return np.asarray(((blurred >= low) & (blurred <= high)).all(axis=0))
+
+
+def _holds_plant(leaves: Array, ground: Array) -> bool:
+    """Whether a shape's pixels are leaves, and otherwise mostly plain ground."""
+    return bool(leaves.mean() > 0.5 or (leaves.mean() > _SOME_LEAVES and ground[~leaves].mean() > 0.5))
 
 
 def leaf_like(colours: Array, share: float, *steps: int) -> Array:

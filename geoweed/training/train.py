@@ -73,6 +73,10 @@ def train(
     classes = _classes(files, names, roles or {})
     model, views = untrained(mosaics, classes)
     paired = len(files) == len(views) and not _need_no_pairing(files, mosaics)
+    if not paired and len(mosaics) > 1 and not _are_placed(files, mosaics):
+        raise GeoweedError(
+            "with no georeference, each image needs one label file, in order. Name an image twice to give it two"
+        )
     scenes = collect_scenes(
         [LabelledImage(view, [files[number]] if paired else files, classes) for number, view in enumerate(views)]
     )
@@ -82,6 +86,12 @@ def train(
 
 def _listed(one_or_more: Any) -> list[Any]:
     return list(one_or_more) if isinstance(one_or_more, list | tuple) else [one_or_more]
+
+
+def _are_placed(files: Sequence[Labels], mosaics: Sequence[Mosaic]) -> bool:
+    return not any(mosaic.source.header.grid.transform.is_identity for mosaic in mosaics) and all(
+        file.is_placed for file in files if isinstance(file, RasterLabels)
+    )
 
 
 def _need_no_pairing(files: Sequence[Labels], mosaics: Sequence[Mosaic]) -> bool:

@@ -1,0 +1,91 @@
+"""What label files come to, pixel by pixel, on a picture whose plants are known."""
+
+import numpy as np
+import pytest
+import shapely
+from affine import Affine
+
+import geoweed
+from geoweed import GeoweedError
+from geoweed.classes import assign_roles
+from geoweed.imagery.mosaic import Mosaic
+from geoweed.training.collect import LabelledImage, collect_scenes
+from geoweed.training.labels import read_labels
+from geoweed.training.train import untrained
+from tests.helpers import UTM, write, write_shapes
+
+PLACE = {"crs": UTM, "transform": Affine(0.0025, 0, 5e5, 0, -0.0025, 5e6)}
+CLASSES = assign_roles(["soil", "crop", "weed", "kept", "shadow"], {"kept": "protect", "shadow": "soil"}, True)
+LABEL = {entry.name: label for label, entry in enumerate(CLASSES, 1)}
+ROWS, COLUMNS = np.indices((200, 500))
+CROP, WEED, POND = (np.hypot(ROWS - 100, COLUMNS - column) for column in (100, 250, 400))
+
+
+def at(column, radius_px=0):
+    point = shapely.Point(PLACE["transform"] @ (column + 0.5, 100.5))
+    return point.buffer(radius_px * 0.0025) if radius_px else point
+
+
+@pytest.fixture
+def taught(tmp_path):
+    """From files, each a path or a list of (class, shape). The crop is always clicked."""
+    rgb = np.select(
+        [((CROP < 12) | (WEED < 12))[..., None], POND[..., None] < 20], [(60, 130, 50), (70, 70, 130)], (130, 110, 90)
+    )
+    rgb = rgb + np.random.default_rng(0).normal(0, 3, rgb.shape)
+    (view,) = untrained(
+        [Mosaic.open(write(tmp_path / "a.tif", rgb.transpose(2, 0, 1).astype("u1"), **PLACE))], CLASSES
+    )[1]
+
+    def read_as(*files):
+        paths = []
+        for number, file in enumerate([[("crop", at(100))], *files]):
+            if isinstance(file, list):
+                names, shapes = zip(*file, strict=True)
+                file = write_shapes(tmp_path / f"{number}.gpkg", shapes, **{"class": names})
+            paths.append(read_labels(file, ["soil", "crop", "weed"], "class"))
+        (scene,) = collect_scenes([LabelledImage(view, paths, CLASSES)])
+        (_, top, left), labels = scene.origin, np.zeros(CROP.shape, np.uint8)
+        labels[top : top + len(scene.labels), left : left + scene.labels.shape[1]] = scene.labels
+        return labels
+
+    return read_as
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "distance", "radius"),
+    [
+        ("kept", at(250, 40), WEED, 12),
+        ("kept", at(400, 40), POND, 20),
+        ("weed", shapely.LineString(at(250, 40).exterior.coords[:-2]), WEED, 12),
+    ],
+    ids=["a protected plant", "a pond", "a circle drawn as a line"],
+)
+def test_a_loose_circle_means_what_is_in_it(taught, name, shape, distance, radius):
+    meant = taught([(name, shape)]) == LABEL[name]
+    assert meant[distance < radius - 1].all() and meant[distance > radius + 3].sum() < 0.15 * meant.sum()
+
+
+@pytest.mark.parametrize(("wrong", "right"), [(at(250, 14), at(250)), (at(250), at(250, 14)), (at(250), at(250))])
+def test_a_later_file_corrects_a_plant(taught, wrong, right):
+    labels = taught([("crop", wrong)], [("weed", right)])
+    assert (labels[WEED < 10] == LABEL["weed"]).all() and not (labels[WEED < 30] == LABEL["crop"]).any()
+
+
+def test_any_class_of_ground_leaves_out_its_seedlings(taught):
+    labels = taught([("shadow", at(250, 60))])
+    assert not labels[WEED < 12].any() and (labels[(WEED > 20) & (WEED < 55)] == LABEL["shadow"]).all()
+
+
+def test_drawn_soil_corrects_a_raster_and_its_mask_holds(taught, tmp_path):
+    mistake = np.hypot(ROWS - 100, COLUMNS - 175) < 20
+    codes = np.select([CROP < 12, (WEED < 12) | mistake], [2, 3], 1).astype("u1")
+    labels = taught(write(tmp_path / "codes.tif", codes, mask=ROWS > 20, **PLACE), [("soil", at(175, 30))])
+    assert (labels[mistake] == 1).all() and (labels[WEED < 12] == LABEL["weed"]).all() and not labels[:20].any()
+
+
+def test_masks_with_no_georeference_must_pair_up(tmp_path):
+    image = write(tmp_path / "a.tif", np.random.default_rng(0).integers(40, 200, (3, 50, 50), "u1"))
+    mask = write(tmp_path / "mask.tif", np.ones((50, 50), "u1"))
+    with pytest.raises(GeoweedError, match="each image needs one label file"):
+        geoweed.train([image] * 2, [mask] * 3, class_names="soil,weed", pixel_size_m=0.01)
