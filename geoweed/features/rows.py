@@ -17,7 +17,7 @@ BLOCK = 64
 _SIDES = (128, 256)
 """The ground looked at round a block: a little for tight curves, and more for sparse plants."""
 REACH = max(_SIDES) // 2 - BLOCK // 2
-_SPACINGS, _PLANT_CELLS, _BLUR_CELLS = (4, 55), 3, 1.5
+_SPACINGS, _PLANT_CELLS, _BLUR_CELLS = (4, 55), 3, 1
 _CLEAR = 30
 """How far the rows' wave must stand above waves of its length in other directions. Chance gives about 12."""
 
@@ -61,14 +61,18 @@ def find_rows(cover: Array, held: Window, wanted: Window) -> Iterator[Rows]:
             window = Window(block.top, block.left, block.top + BLOCK, block.left + BLOCK).grown((side - BLOCK) // 2)
             patch, shared = np.zeros(window.shape, np.float32), window.overlap(held)
             patch[shared.within(window).slices] = cover[shared.within(held).slices]
-            if wave := _wave(_evened(patch)):
+            if wave := _wave(patch):
                 yield Rows(block, *_lines(patch, *wave), wave[1])
                 break
 
 
-def _evened(patch: Array) -> Array:
-    """With large plants toned down. A few of them would drown the rows of the rest."""
-    return np.asarray(patch / (ndimage.gaussian_filter(patch, _PLANT_CELLS) + 0.002 * patch.max()) ** 0.8)
+def evened(cover: Array) -> Array:
+    """A cover map for a sparse, uneven crop, where a few large plants would drown the rows of the rest.
+
+    It is also blurred, or the overtones of thin rows would be as strong as their own wave.
+    """
+    around = ndimage.gaussian_filter(cover.astype(np.float32), _PLANT_CELLS) + 0.002 * max(cover.max(), 1)
+    return np.asarray(ndimage.gaussian_filter(cover / around**0.8, _BLUR_CELLS))
 
 
 @cache
@@ -94,9 +98,7 @@ def _wave(patch: Array) -> tuple[float, float] | None:
     clear = power > _CLEAR * np.median(power, axis=1, keepdims=True)
     if not clear.any():
         return None
-    waves = frequency[rings[clear]]
-    # As if blurred: precisely drilled seedlings have short waves, across and along the row, as strong as the rows'.
-    strength = power[clear] * np.exp(-((2 * np.pi * _BLUR_CELLS) ** 2) * (waves**2).sum(axis=1))
+    waves, strength = frequency[rings[clear]], power[clear]
     best = waves[np.argmax(strength)]
     # Thin rows have overtones as strong as the wave itself.
     for overtone in (3, 2):

@@ -35,7 +35,7 @@ def find_segments(job: Job, part: Window) -> Array:
     crop = role_table(job.classes, "crop").view(np.uint8)[job.variables[0].read(f"{job.folder}/pixels.zarr", pixels)]
     cover = count_cells(crop, pixels, cell, 1)[1]
     found = [np.empty((0, 5))]
-    for block in rows.find_rows(cover, held, part):
+    for block in rows.find_rows(rows.evened(cover), held, part):
         ends = block.segments().reshape(-1, 4)
         found.append(np.column_stack([ends, np.full(len(ends), block.spacing)]))
     return np.vstack(found)

@@ -15,7 +15,7 @@ from scipy import ndimage
 import geoweed
 from geoweed import GeoweedError, GeoweedWarning
 from geoweed.classes import ROW_CLASSES
-from geoweed.features.rows import find_rows
+from geoweed.features.rows import evened, find_rows
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.simulate import CLASS_NAMES, ROW_SPACING_M, simulate_field
@@ -311,9 +311,9 @@ def test_a_few_large_plants_do_not_hide_the_rows_of_small_ones():
     (y, x), whole, rng = np.indices((256, 256)), Window(0, 0, 256, 256), np.random.default_rng(0)
     cover = np.zeros(whole.shape)
     for row, column in np.mgrid[5:256:10, 12:256:25].reshape(2, -1).T:
-        radius = rng.choice([0, 1, 8], p=[0.4, 0.54, 0.06])
-        cover[np.hypot(y - row, x - column - rng.normal(0, 1 + radius / 2)) < radius] = 1
-    spacings = [found.spacing for found in find_rows(cover, whole, whole)]
+        radius = rng.choice([0, 2, 9], p=[0.2, 0.76, 0.04])
+        cover[np.hypot(y - row - rng.normal(0, 3), x - column - rng.normal(0, radius / 1.5)) < radius] = 1
+    spacings = [found.spacing for found in find_rows(evened(cover), whole, whole)]
     assert len(spacings) >= 14 and spacings == pytest.approx([25] * len(spacings), rel=0.1)
 
 
