@@ -43,7 +43,7 @@ class Grey:
             ALPHA if tag == ALPHA and str(number) != plane else str(number) for number, tag in enumerate(header.tags, 1)
         ]
         described = [str(text).lower() for text in header.descriptions]
-        if plane in described and plane not in DERIVED and not known_name(plane):
+        if plane in described and not (plane.isdigit() or plane in DERIVED or known_name(plane)):
             plane = str(described.index(plane) + 1)
         elif not plane.isdigit() or (len(names) in (3, 4) and int(plane) <= 3):
             known = choose_names(header.descriptions, header.tags, parse_names(bands) if bands else None, header.name)

@@ -148,9 +148,10 @@ class Discovery:
         self.flights.append(Found(tuple(_resolved(asset["href"], href) for asset in best), item["id"], values))
 
 
-def _files_under(folder: str, entered: Sequence[Path] = ()) -> list[str]:
-    """Also behind links to folders, unless those lead into or above one that is being searched."""
-    names, entered = [], (*entered, Path(folder).resolve())
+def _files_under(folder: str, entered: set[Path] | None = None) -> list[str]:
+    """Also behind links to folders, unless those lead into or above one that is searched anyway."""
+    names, entered = [], entered or set()
+    entered.add(Path(folder).resolve())
     for name in storage.files_under(folder):
         if not (location := Path(folder, name)).is_dir():
             names.append(name)

@@ -140,8 +140,8 @@ def _complete(flight: Flight, mapped: Mapped) -> FlightStatus:
         if _is_barred(flight):
             raise GeoweedError(_MADE_BY_HAND)
         # If the new order fails, nothing from the old one may pass for it.
-        storage.remove(result.file(_ORDER_FILE))
-        withdraw(folder)
+        if withdraw(folder):
+            storage.remove(result.file(_ORDER_FILE))
         notes += fulfil(flight.order, result, folder, True, BY_WORKFLOW).notes
     elif is_due:
         write_report(result, result.file(report), overwrite=True)

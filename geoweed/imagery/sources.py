@@ -115,6 +115,8 @@ class Files(Source):
                 or own.name
             )
             layers.setdefault(band, []).append(part)
+        if locations != addresses:
+            layers = dict(sorted(layers.items(), key=lambda layer: _by_number(layer[1][0].location)))
         header = replace(header, descriptions=tuple(layers), tags=("undefined",) * len(layers))
         return cls(header, tuple(map(_side_by_side, layers.values())), tuple(addresses))
 
@@ -159,6 +161,11 @@ class Files(Source):
         return list(self.given)
 
 
+def _by_number(name: str) -> str:
+    """A key that puts band10 after band9."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
+
+
 def _side_by_side(parts: Sequence[_Part]) -> tuple[_Part, ...]:
     corners: dict[tuple[int, ...], _Part] = {}
     for part in parts:
@@ -176,8 +183,6 @@ def _expand(address: str) -> list[str]:
     rasters = [name for name in images if name.lower().endswith((".tif", ".tiff"))] or images
     if not rasters:
         raise GeoweedError(f"{storage.redact(address)} is a folder with no images in it")
-    # band10 comes after band9.
-    rasters.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
     return [f"{address}/{name}" for name in rasters]
 
 
@@ -215,14 +220,14 @@ def _read(part: _Part, window: Window, bands: Sequence[int], alone: bool) -> tup
     plain = unpacked.unpacked(part.location, part.packed_version) if part.packed_version else None
     with open_raster(plain.path if plain else part.location) as dataset:
         values = dataset.read([band + 1 for band in bands], window=spans)
-        if _stacks_files(dataset):
-            nodata = np.array(dataset.nodatavals, float)[list(bands), None, None]
-            return values, (values != nodata.astype(np.result_type(values.dtype, np.float32))).all(axis=0)
-        flags = dataset.mask_flag_enums[0]
+        flags, mask = dataset.mask_flag_enums[0], None
         # `Mosaic` applies alpha and nodata to the values that are in hand. GDAL would decode them a second time.
         if flags == [MaskFlags.per_dataset] or (flags != [MaskFlags.all_valid] and (dataset.count == 2 or not alone)):
-            return values, dataset.dataset_mask(window=spans) > 0
-    return values, None
+            mask = dataset.dataset_mask(window=spans) > 0
+        if _stacks_files(dataset):
+            nodata = np.array(dataset.nodatavals, np.result_type(values.dtype, np.float32))[list(bands), None, None]
+            return values, (values != nodata).all(axis=0) & (True if mask is None else mask)
+    return values, mask
 
 
 def _stacks_files(dataset: Any) -> bool:

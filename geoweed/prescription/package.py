@@ -167,7 +167,8 @@ def _mended(plan: Plan, layer: vectors.Layer, name: str) -> Plan:
     shapes[invalid] = vectors.repaired(shapes[invalid])
     was_sprayed = (zones.reasons == "weeds") | ((zones.reasons == "unknown") & plan.settings.sprays_unknown)
     planned = np.nan_to_num(layer.columns.get("planned", np.zeros(len(zones))).astype(float)).astype(int)
-    is_spared = (was_sprayed & ~zones.rates.any(axis=1)) | (planned & (zones.rates == 0) @ _bits(count) > 0)
+    lacking = (zones.rates == 0) @ _bits(count)
+    is_spared = (was_sprayed & ~zones.rates.any(axis=1)) | ((planned & lacking) > 0)
     reasons = np.where(
         zones.reasons == "unknown", "unknown", np.where(zones.rates.any(axis=1), "weeds", "clean")
     ).astype(object)

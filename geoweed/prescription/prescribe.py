@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
 from geoweed import storage
 from geoweed.classes import tidy
-from geoweed.errors import GeoweedError, warn
+from geoweed.errors import GeoweedError, StorageError, warn
 from geoweed.fields import Outline, lone_field, read_boundary, read_exclusion, read_line
 from geoweed.outputs import delivery
 from geoweed.prescription.decide import check_products, make_plan
@@ -122,10 +121,15 @@ def prescribe(
     return written
 
 
-def withdraw(out: str) -> None:
-    """Remove a prescription that no longer holds, unless it was edited."""
-    with suppress(GeoweedError), delivery(out, overwrite=True, replaces=(*FORMATS, "prescription")):
-        pass
+def withdraw(out: str) -> bool:
+    """Remove a prescription that no longer holds. Returns False if it was edited, and so stays."""
+    try:
+        with delivery(out, overwrite=True, replaces=(*FORMATS, "prescription")):
+            return True
+    except StorageError:
+        raise
+    except GeoweedError:
+        return False
 
 
 def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool, group: str) -> Prescription:

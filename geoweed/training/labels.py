@@ -21,7 +21,7 @@ from geoweed.jit import Array
 from geoweed.tables import cell_text, column_key, parse_number, read_table
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".vrt", ".img", ".jp2")
-_GAP_SHARE = 0.1
+_GAP_SHARE = 0.3
 _LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude"), ("lat", "latitude")
 _X, _Y = (*_LONGITUDE, "x", "east", "easting"), (*_LATITUDE, "y", "north", "northing")
 
@@ -224,11 +224,12 @@ def _tidied(
 
 
 def _filled(shape: Any) -> Any:
-    """A line that comes back to its start is an outline."""
+    """A line that goes round and comes back to its start is an outline. One up a row and down the next is not."""
     if shapely.get_dimensions(shape) != 1 or len(points := shapely.get_coordinates(shape)) < 4:
         return [shape]
     inside = vectors.polygons_of(vectors.repaired(shapely.Polygon(points)))
-    return inside if len(inside) and math.dist(points[0], points[-1]) < _GAP_SHARE * shape.length else [shape]
+    thickness = 4 * shapely.area(inside).sum() / shape.length
+    return inside if math.dist(points[0], points[-1]) < _GAP_SHARE * thickness else [shape]
 
 
 def listed(features: Sequence[str]) -> str:

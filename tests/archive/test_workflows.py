@@ -106,6 +106,12 @@ def test_a_failed_prescription_never_passes_for_another(rerun, season):
     assert rerun("{rate: 100, exclude: ditch.gpkg}") == ("failed", None, False)
 
 
+def test_an_edited_prescription_stays_through_a_change_of_mind(rerun, season):
+    package = season / "results/a/prescription/prescription.gpkg"
+    geopandas.read_file(package, layer="zones").assign(rate=120.0).to_file(package, layer="zones")
+    assert rerun("{rate: 100}") == ("failed", 120, True) and rerun() == ("finished", 120, True)
+
+
 def test_a_map_made_again_gets_its_prescription_again(rerun, season):
     (season / "results/a/summary.json").unlink()
     assert rerun() == ("mapped", 200, True)
@@ -120,7 +126,12 @@ def test_a_prescription_made_by_hand_stays_until_asked(rerun, season):
 
 def test_linked_folders_are_searched_once(season):
     add(season, "may/a.tif", "../disk/b.tif")
-    for link, target in {"flights/latest": "flights/may", "flights/june": "disk", "disk/back": "."}.items():
+    for link, target in {
+        "flights/latest": "flights/may",
+        "flights/june": "disk",
+        "flights/now": "disk",
+        "disk/back": ".",
+    }.items():
         (season / link).symlink_to(season / target)
     assert sorted(folders(season)) == ["june/b.tif", "may/a.tif"]
 

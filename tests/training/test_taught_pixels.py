@@ -72,6 +72,11 @@ def test_a_later_file_corrects_a_plant(taught, wrong, right):
     assert (labels[WEED < 10] == LABEL["weed"]).all() and not (labels[WEED < 30] == LABEL["crop"]).any()
 
 
+def test_a_line_up_one_row_and_down_the_next_stays_a_line(tmp_path):
+    line = shapely.LineString([(0, 0), (0, 10), (0.75, 10), (0.75, 0)])
+    assert read_labels(write_shapes(tmp_path / "a.gpkg", [line], **{"class": ["crop"]}), [], "class").shapes[0] == line
+
+
 def test_any_class_of_ground_leaves_out_its_seedlings(taught):
     labels = taught([("shadow", at(250, 60))])
     assert not labels[WEED < 12].any() and (labels[(WEED > 20) & (WEED < 55)] == LABEL["shadow"]).all()
