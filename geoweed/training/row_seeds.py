@@ -18,8 +18,6 @@ _PURE, _IMPURE, _PURITY_CELLS = 0.92, 0.5, 20
 _LARGE, _TINY = 0.15, 0.02
 """Shares of the usual size of a plant in the row."""
 _MOSTLY = 0.7
-_WELL_SEEN = 0.5
-"""Where the plain cover shows rows for less than this share of the plants, it is evened."""
 
 
 class Seeds(NamedTuple):
@@ -31,23 +29,26 @@ class Seeds(NamedTuple):
     """How many of the plants' pixels are among rows."""
 
 
-def row_seeds(plants: Array, pixel_m: float) -> Seeds:
+def row_seeds(plants: Array, pixel_m: float, evened: bool = False) -> Seeds:
     """From a mask of plants."""
-    distance, purity = _rows_at(plants, max(round(rows.CELL_M / pixel_m), 1))
+    distance, purity = _rows_at(plants, max(round(rows.CELL_M / pixel_m), 1), evened)
     in_row = np.zeros_like(plants)
     in_row[plants] = (distance < _ON_ROW) & (purity > _IMPURE)
     return Seeds(_seeds(plants, distance, purity), in_row, int(np.isfinite(distance).sum()))
 
 
-def _rows_at(plants: Array, cell: int) -> tuple[Array, Array]:
+def _rows_at(plants: Array, cell: int, evened: bool) -> tuple[Array, Array]:
     """For each plant pixel in scan order: its distance from a row in spacings, and the crop's share of that row.
 
     Weeds are as dense in a row as beside it, so only the row's excess is crop. Both are NaN where no rows are clear.
     """
     cover = count_cells(plants.view(np.uint8), Window(0, 0, *plants.shape), (cell, cell), 1)[1]
-    distance = _distances(cover)
-    if cover[np.isfinite(distance)].sum() < _WELL_SEEN * cover.sum():
-        distance = _distances(rows.evened(cover))
+    whole = Window(0, 0, *cover.shape)
+    distance = np.full(cover.shape, np.nan, np.float32)
+    for found in rows.find_rows(rows.evened(cover) if evened else cover, whole, whole):
+        part = distance[found.block.slices]
+        cells = np.indices(part.shape).reshape(2, -1).T + found.block[:2] + 0.5
+        part[:] = found.distance(cells).reshape(part.shape)
 
     def density(band: Array) -> Array:
         mass, ground = ndimage.gaussian_filter(np.array([cover * band, band], np.float32), _PURITY_CELLS, axes=(1, 2))
@@ -56,16 +57,6 @@ def _rows_at(plants: Array, cell: int) -> tuple[Array, Array]:
     purity = 1 - density(distance > _BETWEEN_ROWS) / density(distance < _ON_ROW)
     at = tuple(axis // cell for axis in np.nonzero(plants))
     return distance[at], np.where(np.isfinite(distance), purity, np.nan)[at]
-
-
-def _distances(cover: Array) -> Array:
-    whole = Window(0, 0, *cover.shape)
-    distance = np.full(cover.shape, np.nan, np.float32)
-    for found in rows.find_rows(cover, whole, whole):
-        part = distance[found.block.slices]
-        cells = np.indices(part.shape).reshape(2, -1).T + found.block[:2] + 0.5
-        part[:] = found.distance(cells).reshape(part.shape)
-    return distance
 
 
 def _seeds(plants: Array, distance: Array, purity: Array) -> Array:

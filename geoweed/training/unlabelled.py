@@ -67,19 +67,8 @@ def rows_model(mosaic: Mosaic) -> Model:
     Training then pastes weeds into the rows too, so the model learns their look and not only their place.
     """
     fallow, view = _fallow(mosaic)
-    side = int(np.clip(_SCENE_M / view.grid.pixel_size_m, *_SCENE_PX))
-    scenes, plant_px, judged_px, spent = [], 0, 0, 0
-    for window in spread_tiles(view.grid.window, side):
-        bands, valid = view.read(window)
-        plants, fringe = _plants(fallow, bands, valid)
-        labels, _, judged = row_seeds(plants, view.grid.pixel_size_m)
-        plant_px, judged_px = plant_px + int(plants.sum()), judged_px + judged
-        if judged:
-            scenes.append(Scene(bands, valid, labels * (valid & ~fringe), (0, window.top, window.left)))
-        spent += int(valid.sum())
-        if spent > _BUDGET_PX:
-            break
-    if judged_px <= _LEAST_IN_ROWS * plant_px:
+    # Evening finds more of a sparse crop's rows, but teaches no better where the plain cover shows enough.
+    if not (scenes := _seeded(fallow, view, evened=False) or _seeded(fallow, view, evened=True)):
         raise GeoweedError(
             f"found no crop rows in {mosaic.name}: train a model on a few labels, or use --fallow if there is no crop"
         )
@@ -88,6 +77,23 @@ def rows_model(mosaic: Mosaic) -> Model:
             f"found rows in {mosaic.name}, but no plant between them to learn weeds from: train on a few labels"
         )
     return fitted(replace(fallow, classes=ROW_CLASSES), scenes, partial(fit_pipeline, is_guessed=True), check=False)
+
+
+def _seeded(fallow: Model, view: View, evened: bool) -> list[Scene]:
+    """Scenes with the rows' labels, or none if too few plants are among rows."""
+    side = int(np.clip(_SCENE_M / view.grid.pixel_size_m, *_SCENE_PX))
+    scenes, plant_px, judged_px, spent = [], 0, 0, 0
+    for window in spread_tiles(view.grid.window, side):
+        bands, valid = view.read(window)
+        plants, fringe = _plants(fallow, bands, valid)
+        labels, _, judged = row_seeds(plants, view.grid.pixel_size_m, evened)
+        plant_px, judged_px = plant_px + int(plants.sum()), judged_px + judged
+        if judged:
+            scenes.append(Scene(bands, valid, labels * (valid & ~fringe), (0, window.top, window.left)))
+        spent += int(valid.sum())
+        if spent > _BUDGET_PX:
+            break
+    return scenes if judged_px > _LEAST_IN_ROWS * plant_px else []
 
 
 def _plants(fallow: Model, bands: Array, valid: Array) -> tuple[Array, Array]:
