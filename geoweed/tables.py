@@ -15,11 +15,17 @@ MAX_BYTES = 100 << 20
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]
+    units: dict[str, str]
 
 
 def column_key(heading: str) -> str:
     """`Pixel size (m)`, `pixel-size` and `PIXEL_SIZE` are one column."""
     return re.sub(r"[\W_]+", "_", re.sub(r"[(\[].*?[)\]]", "", heading).lower()).strip("_")
+
+
+def unit_in(heading: str) -> str:
+    """What stands in its brackets."""
+    return match[1].strip().lower() if (match := re.search(r"[(\[](.*?)[)\]]", heading)) else ""
 
 
 def cell_text(value: object) -> str:
@@ -42,11 +48,12 @@ def read_table(location: storage.Location, is_header: Callable[[list[str]], bool
             raise GeoweedError(f"{name}, line {reader.line_num}: {error}") from None
         for start, (_, cells) in enumerate(lines[:50]):
             if is_header(keys := [column_key(cell) for cell in cells]):
-                return _rows(name, keys, [line for line in lines[start + 1 :] if line[1] != cells])
+                units = dict(zip(keys, map(unit_in, cells), strict=True))
+                return _rows(name, keys, units, [line for line in lines[start + 1 :] if line[1] != cells])
     raise GeoweedError(f"{name} has no header line with {expected}")
 
 
-def _rows(name: str, keys: list[str], lines: list[tuple[int, list[str]]]) -> list[Row]:
+def _rows(name: str, keys: list[str], units: dict[str, str], lines: list[tuple[int, list[str]]]) -> list[Row]:
     if repeated := [key for key in keys if key and keys.count(key) > 1]:
         raise GeoweedError(f"{name} has two columns named {repeated[0]!r}")
     rows = []
@@ -58,7 +65,7 @@ def _rows(name: str, keys: list[str], lines: list[tuple[int, list[str]]]) -> lis
                 f"{name}, line {line}: more cells than the header has. Put quotes round values with commas"
             )
         padded = cells + [""] * len(keys)
-        rows.append(Row(line, {key: cell for key, cell in zip(keys, padded, strict=False) if key}))
+        rows.append(Row(line, {key: cell for key, cell in zip(keys, padded, strict=False) if key}, units))
     return rows
 
 

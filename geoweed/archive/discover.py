@@ -116,14 +116,23 @@ class Discovery:
         columns = list(rows[0].cells) if rows else []
         image = next((key for key in _IMAGE_COLUMNS if key in columns), "")
         if unused := [key for key in columns if key not in (*self.keys, *self.table_keys, image)]:
+            if amounts := [key for key in unused if re.match(r"(rate|dose)_(l|kg|gal|ml|g)_", key)]:
+                raise GeoweedError(f"{name}: put the unit of the column {amounts[0]!r} in brackets, as in Rate (L/ha)")
             warn(f"{name}: the column {', '.join(map(repr, unused))} is no setting, and is not used")
-        for line, cells in rows:
+        for line, cells, units in rows:
             place = f"{name}, line {line}"
-            own = {key: Value(text, place, folder, key) for key, text in cells.items() if text and key not in unused}
+            own = {
+                key: Value(text, place, folder, key, units[key])
+                for key, text in cells.items()
+                if text and key not in unused
+            }
             if image not in own:
                 raise GeoweedError(f"{place}: there is no {image}")
-            if spray := {key: own.pop(key) for key in list(own) if key in self.table_keys and key not in self.keys}:
-                own["prescription"] = Value(spray, place, folder, "prescription")
+            spray = {key: own.pop(key) for key in list(own) if key in self.table_keys and key not in self.keys}
+            if "prescription" in own and own["prescription"].flag():
+                del own["prescription"]
+            if spray:
+                own.setdefault("prescription", Value(spray, place, folder, "prescription"))
             self._listed([own.pop(image).path()], folder, own)
 
     def _stac_item(self, item: dict[str, Any], href: str) -> None:

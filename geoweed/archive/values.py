@@ -4,16 +4,17 @@ import datetime
 import difflib
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import yaml
 
 from geoweed import storage
 from geoweed.errors import GeoweedError
-from geoweed.tables import column_key, parse_number
+from geoweed.tables import column_key, parse_number, unit_in
 
 MAX_BYTES = 4 << 20
+_OTHER_LENGTH = re.compile(r"([cmk]m|ft|feet|foot|in|inch|inches|yd|yards?)(/px)?")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Value:
     place: str
     folder: str
     key: str = ""
+    unit: str = ""
+    """What stood in brackets after the key."""
 
     def fail(self, problem: str) -> NoReturn:
         raise GeoweedError(storage.redact(f"{self.place}: {self.key + ': ' if self.key else ''}{problem}"))
@@ -49,11 +52,22 @@ class Value:
         return {key: value for key, value in self.content.items() if value.content != ""}
 
     def number(self) -> float:
-        text = self.text()
+        if _OTHER_LENGTH.fullmatch(self.unit):
+            self.fail(f"lengths are in metres, not {self.unit}")
+        if self._is_percentage:
+            self.fail("it cannot be a percentage")
+        return self.share()
+
+    def share(self) -> float:
+        """A number, which may be a percentage."""
         try:
-            return parse_number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+            return parse_number(self.text().removesuffix("%")) / (100 if self._is_percentage else 1)
         except ValueError as error:
-            self.fail(f"{text!r}: {error}")
+            self.fail(f"{self.text()!r}: {error}")
+
+    @property
+    def _is_percentage(self) -> bool:
+        return self.text().endswith("%") or self.unit == "%"
 
     def whole_number(self) -> int:
         if self.number() % 1:
@@ -83,9 +97,11 @@ class Value:
         try:
             if match := re.fullmatch(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4})", text):
                 first, second, year = (int(match[group]) for group in (1, 3, 4))
-                if match[2] != "." and max(first, second) <= 12 and first != second:
+                is_told = match[2] == "." or self.unit.startswith(("mm", "dd"))
+                if not is_told and max(first, second) <= 12 and first != second:
                     self.fail(f"{text!r} could be day or month first: write it as YYYY-MM-DD")
-                return datetime.date(year, *((first, second) if second > 12 else (second, first))).isoformat()
+                month_first = second > 12 or self.unit.startswith("mm")
+                return datetime.date(year, *((first, second) if month_first else (second, first))).isoformat()
             if match := re.fullmatch(r"(\d{4})[./-](\d{1,2})[./-](\d{1,2})", text):
                 return datetime.date(*map(int, match.groups())).isoformat()
             moment = datetime.datetime.fromisoformat(text)
@@ -117,6 +133,7 @@ def read_yaml(location: str) -> Value:
         entries: dict[str, Value] = {}
         for key_node, value_node in node.value:
             value = convert(value_node, column_key(str(key_node.value)), key_node.start_mark.line, depth + 1)
+            value = replace(value, unit=unit_in(str(key_node.value)))
             if key_node.tag.endswith(":merge"):
                 merged = {
                     key: part

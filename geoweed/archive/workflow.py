@@ -23,7 +23,7 @@ from geoweed.imagery.bands import parse_names
 from geoweed.mapping.flow import FALLOW, ROWS, Request
 from geoweed.model import load_model
 from geoweed.prescription.prescribe import Order
-from geoweed.prescription.products import Product, parse_steps, species_of_products
+from geoweed.prescription.products import Product, find_unit, parse_steps, species_of_products
 from geoweed.prescription.settings import SpraySettings
 from geoweed.settings import MapSettings
 
@@ -50,7 +50,8 @@ _FLIGHT: dict[str, Reader] = {
     "prescription": lambda value: value,
 }
 _PRODUCT: dict[str, Reader] = {
-    **dict.fromkeys(("rate", "dose", "threshold", "price"), Value.number),
+    **dict.fromkeys(("rate", "dose", "price"), Value.number),
+    "threshold": Value.share,
     **dict.fromkeys(("name", "unit", "by"), Value.text),
     "species": Value.words,
     "steps": lambda value: _steps(value),
@@ -58,9 +59,8 @@ _PRODUCT: dict[str, Reader] = {
 }
 _PRESCRIPTION: dict[str, Reader] = {
     **_PRODUCT,
-    **dict.fromkeys(
-        ("sensitivity", "cell", "buffer", "min_length", "heading", "setback", "boundary_setback"), Value.number
-    ),
+    "sensitivity": Value.share,
+    **dict.fromkeys(("cell", "buffer", "min_length", "heading", "setback", "boundary_setback"), Value.number),
     **dict.fromkeys(("unknown", "display", "isoxml_kind", "customer", "farm"), Value.text),
     **dict.fromkeys(("max_polygons", "isoxml_version"), Value.whole_number),
     **dict.fromkeys(("boundary", "ab_line"), Value.path),
@@ -176,8 +176,20 @@ def _steps(value: Value) -> Any:
         return parse_steps(",".join(value.words()))
 
 
+def _check_units(given: dict[str, Value]) -> None:
+    """A heading such as `Rate (gal/ac)` must agree with `unit`."""
+    unit = given["unit"].text() if "unit" in given else Product.unit
+    for value in (given[key] for key in ("rate", "dose") if key in given):
+        if re.search("/|gpa", value.unit):
+            with _blamed(value):
+                agrees = find_unit(value.unit) == find_unit(unit)
+            if not agrees:
+                value.fail(f"it is in {value.unit}, but the unit is {unit}: set `unit` to match")
+
+
 def _product(value: Value, outer: dict[str, Value]) -> Product:
     given = {key: outer[key] for key in ("unit", "low_volume") if key in outer} | value.mapping(_PRODUCT)
+    _check_units(given)
     with _blamed(value, given):
         return Product(**{key: _PRODUCT[key](part) for key, part in given.items()})
 
@@ -232,7 +244,7 @@ class _Builder:
     def _order(self, found: Found, request: Request, field: str | None) -> Order | None:
         sections = [own["prescription"] for own in (self._shared, found.own) if "prescription" in own]
         if not sections or (
-            isinstance(sections[-1].content, str) and sections[-1].content.lower() in ("false", "no", "off")
+            isinstance(sections[-1].content, str) and sections[-1].content.lower() in ("false", "no", "off", "0")
         ):
             return None
         parts = [section.mapping(_PRESCRIPTION) for section in sections]
@@ -241,6 +253,7 @@ class _Builder:
         options["exclude"] = list(
             dict.fromkeys(item.path() for part in parts if "exclude" in part for item in part["exclude"].items())
         )
+        _check_units(given)
         options["products"] = [_product(item, given) for item in options.get("products", [])]
         with _blamed(sections[-1], given):
             if (same := repr((options, field))) not in self._orders:

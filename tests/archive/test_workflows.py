@@ -141,6 +141,10 @@ def test_linked_folders_are_searched_once(season):
     [
         (LEAST.replace("200", "200, products: [{species: weed_grass, rate: 0}]"), "the same name"),
         (LEAST.replace("results", "."), "inside `out`"),
+        (LEAST.replace("rate: 200", "rate (gal/ac): 20"), "line 4: rate: it is in gal/ac, but the unit is L/ha"),
+        (LEAST.replace("200", "200, dose (ml/ha): 15"), "line 4: dose: 'ml/ha' is not a known unit"),
+        (LEAST.replace("200", "200, dose: 2%"), "line 4: dose: it cannot be a percentage"),
+        (LEAST.replace("200", "200, buffer (cm): 10"), "line 4: buffer: lengths are in metres"),
         (LEAST.replace("200", "200, by: cover, threshold: 1"), "line 4: .*write 1% or 0.01"),
         (LEAST + "modle: x", "line 5: modle: unknown key. Did you mean model"),
         (LEAST + "out: twice", "line 5: out: this key is given twice"),
@@ -185,6 +189,24 @@ def test_lists_and_tables_give_the_same_plan(season, flights):
         150.5,
     )
     assert flight.request.image == [str(season / "flights/a.tif")]
+
+
+def test_a_table_s_headings_are_read_with_their_units(season):
+    def flights(text):
+        (season / "list.csv").write_text(text)
+        (season / "season.yaml").write_text(LEAST.replace("flights: flights", "flights: list.csv"))
+        return read_workflow(season / "season.yaml").flights
+
+    on, off = flights(
+        "Image,Date (MM.DD.YYYY),Prescription,Rate (gal/ac),Unit,By,Threshold (%)\n"
+        "a.tif,05.06.2026,yes,20,GPA,cover,0.5\nb.tif,,no,20,,,"
+    )
+    (product,) = on.order.products
+    assert (on.date, product.rate, product.unit, product.threshold) == ("2026-05-06", 20, "gal/ac", 0.005)
+    assert off.order is None
+    for heading, message in {"Rate (gal/ac)": "line 2: rate: it is in gal/ac", "Rate L/ha": "in brackets"}.items():
+        with pytest.raises(GeoweedError, match=message):
+            flights(f"Image,{heading}\na.tif,20")
 
 
 def test_products_take_the_prescriptions_unit(season):
