@@ -10,8 +10,8 @@ from geoweed import storage
 from geoweed.errors import GeoweedError
 
 _BOUNDARY, _OUTER_RING, _INNER_RING, _GUIDANCE = "1", "1", "2", "5"
-_NOT_TO_SPRAY = ("3", "4", "5", "6")
-"""Polygon types: water, building, road and obstacle."""
+_NOT_TO_SPRAY = ("3", "4", "5", "6", "11", "12")
+"""Polygon types: water, building, road, obstacle, buffer zone and windbreak."""
 
 
 def find(location: storage.Location) -> str | None:

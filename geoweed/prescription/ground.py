@@ -90,7 +90,8 @@ def lay_out(
         barred.append(("setback", edge - edge.buffer(-settings.boundary_setback_m * 1.005)))
     for role in ("protect", "crop") if settings.non_selective else ("protect",):
         if result.summary["areas_m2"][role] > 0:
-            barred.append((role, _cells_with(result, f"{role}_cover", grid, settings)))
+            clear_m = settings.error_m + settings.setback_m * (role == "protect")
+            barred.append((role, _cells_with(result, f"{role}_cover", grid, settings, clear_m)))
     polygons = [vectors.polygons_of(shapes) for _, shapes in barred]
     kinds = np.repeat(np.array([kind for kind, _ in barred], object), [len(own) for own in polygons])
     edge = shapely.multipolygons(vectors.polygons_of(edge))
@@ -136,11 +137,11 @@ def _footprint(result: Result, grid: Grid, settings: SpraySettings) -> Any:
     return shapely.union_all(burn.outlines(cells, grid, grid.window, cells)[0])
 
 
-def _cells_with(result: Result, layer: str, grid: Grid, settings: SpraySettings) -> Array:
-    """Polygons round every cell that may hold any of a class, given the position error."""
+def _cells_with(result: Result, layer: str, grid: Grid, settings: SpraySettings, clear_m: float) -> Array:
+    """Polygons round every cell that is within a distance of any of a class."""
     present = (result.read_cells(layer) > 0).view(np.uint8)
     cells = frame.regridded(present, result.cell_grid, grid, "max", 0, tuple(settings.shift_m))
-    return cell_polygons(grown(cells, settings.error_m, settings.cell_m), grid)
+    return cell_polygons(grown(cells, clear_m, settings.cell_m), grid)
 
 
 def cell_polygons(cells: Array, grid: Grid) -> Array:

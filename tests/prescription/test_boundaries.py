@@ -49,6 +49,18 @@ def test_parts_of_a_field_may_have_other_crops_and_lists(tmp_path):
     assert (field.name, field.shape.area) == ("North", 2)
 
 
+@pytest.mark.parametrize(
+    ("kind", "area"), [(3, 3), (11, 3), (12, 3), (10, 4)], ids=["water", "buffer", "hedge", "headland"]
+)
+def test_a_task_set_s_barred_ground_is_a_hole(tmp_path, kind, area):
+    def polygon(kind, side):
+        points = "".join(f'<PNT A="2" C="{y}" D="{x}"/>' for x, y in shapely.box(0, 0, side, side).exterior.coords)
+        return f'<PLN A="{kind}"><LSG A="1">{points}</LSG></PLN>'
+
+    (tmp_path / "TASKDATA.XML").write_text(f'<T><PFD A="PFD1">{polygon(1, 2)}{polygon(kind, 1)}</PFD></T>')
+    assert read_boundary(tmp_path).shape.area == area
+
+
 def test_a_line_round_a_pond_does_not_fill_it(tmp_path):
     pond = shapely.box(40, 40, 60, 60)
     path = write_shapes(tmp_path / "a.gpkg", [FIELDS[0] - pond, shapely.LineString(pond.exterior)], name=["", ""])

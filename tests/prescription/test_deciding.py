@@ -12,7 +12,7 @@ from geoweed import GeoweedError, Product
 from geoweed.classes import assign_roles
 from geoweed.errors import GeoweedWarning
 from tests import servers
-from tests.helpers import CROP, DOCK, FAINT, GRASS, NORTH, ODD, UTM, WEST, bare, painted_result, put, write_shapes
+from tests.helpers import CROP, DOCK, FAINT, GRASS, NORTH, ODD, TREE, UTM, WEST, bare, painted_result, put, write_shapes
 from tests.prescription.readers import litres, read_export, sprayed
 
 
@@ -137,6 +137,12 @@ def test_a_grid_that_leaves_weeds_beside_an_exclusion_says_so(field, tmp_path):
     assert not any("less ground" in note for note in geoweed.prescribe(field[0], tmp_path / "a", **options).notes)
     written = geoweed.prescribe(field[0], tmp_path / "b", cell_m=3, boundary_setback_m=0.3, **options)
     assert "less ground" in written.notes[-1] and "less ground" in Path(written.report).read_text()
+
+
+def test_the_setback_holds_round_a_protected_class(tmp_path):
+    result = painted_result(tmp_path, put(put(bare(10, 10), DOCK, 1, 1, 8), TREE, 4.5, 4.5, 1))
+    zones = geopandas.read_file(geoweed.prescribe(result, tmp_path / "rx", rate=200, setback_m=1).location, layer=0)
+    assert 1.2 <= sprayed(zones, UTM).distance(point(5, 5).buffer(0.5, cap_style="square")) < 1.8
 
 
 def test_a_walked_ring_excludes_its_inside(zones, tmp_path):
