@@ -183,6 +183,11 @@ def carry_over(bench):
         "in EPSG:4326": (*degrees, "EPSG:4326"),
         "25% darker": ((rgb * 0.75).astype(np.uint8), transform, crs),
         "25% brighter": ((rgb * 1.25).clip(0, 255).astype(np.uint8), transform, crs),
+        "10% greener": (
+            (rgb * np.array([0.95, 1.05, 0.95])[:, None, None]).clip(0, 255).astype(np.uint8),
+            transform,
+            crs,
+        ),
         "at twice the pixel size": (halved, transform @ Affine.scale(2), crs),
     }.items():
         shape = dict(zip(("count", "height", "width"), values.shape, strict=True))

@@ -111,9 +111,7 @@ def stage_times(bench):
         geoweed.load_model(bench.model(bench.fields[0])),
     )
     keep_freed_memory()
-    job = Job(
-        model.view(mosaic, mosaic.exposure(model.bands)), model, model.classes, 0.25, 5120, str(bench.fresh("stages"))
-    )
+    job = Job(model.balanced_view(mosaic), model, model.classes, 0.25, 5120, str(bench.fresh("stages")))
     column = [tile for tile in job.tiles() if tile.left == job.tile_px][:5]
     run_column(job, column[:1])
     (profile := cProfile.Profile()).runcall(run_column, job, column[1:])

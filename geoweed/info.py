@@ -56,7 +56,7 @@ def _mosaic_facts(location: str, reading: dict[str, Any]) -> dict[str, str]:
     header = open_source(location).header
     try:
         mosaic = Mosaic.open(location, **reading)
-        mosaic.exposure(mosaic.bands)
+        mosaic.exposure(mosaic.samples(mosaic.bands))
     except GeoweedError as error:
         if any(reading.values()) or "--" not in str(error):
             raise

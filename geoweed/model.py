@@ -8,8 +8,9 @@ from geoweed.classes import ROLES, ClassInfo
 from geoweed.classify.svm import Svm
 from geoweed.features.colour import Palette
 from geoweed.imagery.mosaic import Mosaic
-from geoweed.imagery.view import View
+from geoweed.imagery.view import View, normalise
 from geoweed.method import refine
+from geoweed.method.balance import soil_balance
 from geoweed.method.doubt import Familiar
 from geoweed.method.fallow import Fallow
 from geoweed.method.patch import PatchMethod
@@ -34,6 +35,15 @@ class Model(model_file.Stored):
 
     def view(self, mosaic: Mosaic, exposure: float) -> View:
         return View(mosaic, self.bands, tuple(level / exposure for level in self.levels), self.pixel_m)
+
+    def balanced_view(self, mosaic: Mosaic) -> View:
+        """A view of a mosaic to map, with its exposure and any colour cast undone."""
+        samples = mosaic.samples(self.bands)
+        view = self.view(mosaic, mosaic.exposure(samples))
+        if not isinstance(self.method, Pipeline):
+            return view
+        seen = ((normalise(values, view.gains), valid) for values, valid in samples)
+        return replace(view, gains=tuple((soil_balance(self.method.palette, seen) * view.gains).tolist()))
 
     def check(self) -> bool:
         roles = [ROLES.index(entry.role) for entry in self.classes]

@@ -14,6 +14,9 @@ GREEN, BRIGHT = 0, 1
 SOIL_GREEN, PLANT_GREEN = 64, 160
 """Where typical soil and a typical leaf lie on the greenness plane."""
 
+PALE_GREEN = 140
+"""A wide, even stretch that is no greener than this may be soil in another light."""
+
 TYPICAL_LEVEL = 110.0
 """Where a mosaic's typical brightness lies, out of 255."""
 

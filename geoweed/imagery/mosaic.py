@@ -136,9 +136,9 @@ class Mosaic:
             if seen.size > 1000 and np.mean(seen == seen.max()) < 0.25 and seen.min() < seen.max():
                 raise ambiguous(self.name, f"has a band {self.names.index(ALPHA) + 1} that is not a mask")
 
-    def exposure(self, bands: Sequence[str]) -> float:
+    def exposure(self, samples: Sequence[tuple[Array, Array]]) -> float:
         """The typical brightness, in the file's own units. Dividing by it undoes bit depth and exposure."""
-        brightness = [values[:, valid][:, ::5].mean(axis=0) for values, valid in self.samples(bands)]
+        brightness = [values[:, valid][:, ::5].mean(axis=0) for values, valid in samples]
         if not brightness:
             raise GeoweedError(f"{self.name} has no imaged ground: every pixel is no data")
         if (typical := float(np.median(np.concatenate(brightness)))) <= 0:

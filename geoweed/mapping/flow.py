@@ -28,7 +28,7 @@ lazy from geoweed.training import unlabelled
 
 FALLOW, ROWS = "fallow", "rows"
 MAX_CELLS = 2_000_000_000
-_ATTEMPTS = 3
+_ATTEMPTS, _NOTED_CAST = 3, 0.05
 
 
 @dataclass(frozen=True)
@@ -148,10 +148,11 @@ def _prepare(request: Request) -> Mapped | tuple[_Run, Job]:
     work = publish.staging(request.out, fingerprint + (f"-{uuid.uuid4().hex[:8]}" if same else ""))
     model = model_for(request.model, mosaic, f"{work}/model.gwm")
     tile_px = tile_side(mosaic.grid, mosaic.source.header.dtype, model, request.settings.tile_px)
-    exposure = mosaic.exposure(model.bands)
+    view = model.balanced_view(mosaic)
     if retile.is_worth_retiling(mosaic.source, tile_px):
-        mosaic = replace(mosaic, source=retile.Retiled(mosaic.source.header, mosaic.source, f"{work}/image"))
-    job = Job(model.view(mosaic, exposure), model, model.classes, request.settings.cell_m, tile_px, f"{work}/tiles")
+        source = retile.Retiled(mosaic.source.header, mosaic.source, f"{work}/image")
+        view = replace(view, mosaic=replace(mosaic, source=source))
+    job = Job(view, model, model.classes, request.settings.cell_m, tile_px, f"{work}/tiles")
     return _Run(request, fingerprint, work), job
 
 
@@ -228,6 +229,12 @@ def _notes(job: Job, areas: dict[str, Any]) -> list[str]:
     notes, size = [], f"{100 * job.grid.pixel_size_m:.3g} cm"
     if job.grid.pixel_size_m > cells.COUNTABLE_PIXEL_M:
         notes.append(f"Pixels of {size} are too coarse for single plants: there is cover, but no count of plants.")
+    gains = np.divide(job.view.gains, job.model.levels)
+    if (cast := gains.max() / gains.min() - 1) > _NOTED_CAST:
+        notes.append(
+            f"The ground has another colour than the soil in training, and a cast of {cast:.0%} was taken out. "
+            "If it is not bare but evenly overgrown, train on this flight."
+        )
     if is_too_coarse(job.grid, job.model):
         notes.append(
             f"The model learnt from pixels of {100 * job.model.pixel_m:.3g} cm and cannot judge pixels of {size}: "

@@ -74,7 +74,7 @@ def map_dataset(mosaic: Mosaic, model: Model | str, tile_px: int | None) -> xr.D
 
 def _survey(mosaic: Mosaic, wanted: Model | str) -> tuple[View, Model]:
     model = model_for(wanted, mosaic)
-    return model.view(mosaic, mosaic.exposure(model.bands)), model
+    return model.balanced_view(mosaic), model
 
 
 def _map(window: Window, surveyed: tuple[View, Model]) -> Array:

@@ -1,11 +1,11 @@
-"""Telling where an image is unlike anything that the model saw: too dark or bright, blurred, or other plants."""
+"""Telling where an image is unlike what the model saw: too dark or bright, tinted, blurred, or other plants."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from geoweed.classify.svm import Svm
-from geoweed.features.colour import BRIGHT, window_sums
+from geoweed.features.colour import BRIGHT, GREEN, PALE_GREEN, block_sums, window_sums
 from geoweed.jit import Array, kernel
 from geoweed.method.describe import Description
 from geoweed.method.prediction import ALIGN_PX
@@ -13,6 +13,7 @@ from geoweed.method.prediction import ALIGN_PX
 BLOCK_PX = ALIGN_PX
 REACH_PX = 2 * BLOCK_PX
 _ROW_STEP, _COARSE_PX = 4, 4
+_PALE_STEP, _MOSTLY_PALE = 8, 0.6
 _ENOUGH_SAMPLES, _ENOUGH_PLANT_PX = 2000, 1500
 
 
@@ -27,11 +28,23 @@ class Familiar:
     """Scores a region's look from 1, for the most usual, towards 0."""
     least_likeness: float
 
-    def doubtful_blocks(self, colours: Array, valid: Array, regions: Description, blur: float) -> Array:
+    def doubtful_blocks(self, colours: Array, valid: Array, regions: Description, gate: int, blur: float) -> Array:
+        """`gate` is the greenness that soil stays under."""
         brightness, sharpness = light_and_focus(colours, valid)
         # An enlarged image is as soft as its pixels make it, and the model was trained for that.
         odd = (brightness < self.darkest) | (brightness > self.brightest) | (sharpness * blur**2 < self.least_sharpness)
+        odd |= _pale_share(colours[GREEN], valid, gate) > _MOSTLY_PALE
         return np.asarray(odd | (likeness(self.plants, regions, odd.shape) < self.least_likeness))
+
+
+def _pale_share(green: Array, valid: Array, gate: int) -> Array:
+    """Round each block: how much is neither soil nor leaf. It may be soil in blue shadow, or a carpet of weeds."""
+    green, valid = (np.ascontiguousarray(plane[::_PALE_STEP, ::_PALE_STEP]).view(np.uint8) for plane in (green, valid))
+    sums = np.empty((2, *(-(-side * _PALE_STEP // BLOCK_PX) for side in valid.shape)), np.int32)
+    for plane, total in zip((((green > gate) & (green <= PALE_GREEN)).view(np.uint8), valid), sums, strict=True):
+        block_sums(plane, valid, BLOCK_PX // _PALE_STEP, total)
+    pale, imaged = window_sums(sums, 1)
+    return np.asarray(pale / imaged.clip((BLOCK_PX // _PALE_STEP) ** 2))
 
 
 def light_and_focus(colours: Array, valid: Array) -> tuple[Array, Array]:

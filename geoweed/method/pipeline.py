@@ -81,7 +81,7 @@ class Pipeline:
         colours, valid, core, _ = part
         regions = Description(found)
         probability = markov.merge(regions.graph, self.classify(regions, core, len(classes)), regions.area)
-        odd = self.familiar.doubtful_blocks(colours, valid, regions, blur)
+        odd = self.familiar.doubtful_blocks(colours, valid, regions, self.gate.greenness, blur)
         if odd.any():
             out.doubtful[:] = odd.repeat(doubt.BLOCK_PX, 0).repeat(doubt.BLOCK_PX, 1)[core.slices]
         del regions

@@ -121,7 +121,7 @@ def untrained(mosaics: Sequence[Mosaic], classes: tuple[ClassInfo, ...]) -> tupl
     bands = tuple(band for band in mosaics[0].bands if all(band in mosaic.bands for mosaic in mosaics))
     for mosaic in mosaics:
         mosaic.require(bands if len(bands) >= 3 else mosaics[0].bands)
-    exposures = [mosaic.exposure(bands) for mosaic in mosaics]
+    exposures = [mosaic.exposure(mosaic.samples(bands)) for mosaic in mosaics]
     own_m = float(np.median([mosaic.grid.pixel_size_m for mosaic in mosaics]))
     pixel_m = float(f"{own_m * max(math.floor(FINEST_PIXEL_M / own_m), 1):.4g}")
     model = Model(classes, bands, band_levels(mosaics[0], bands, exposures[0]), pixel_m, None)  # type: ignore[arg-type]

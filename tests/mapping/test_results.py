@@ -172,13 +172,14 @@ def test_outside_the_boundary_is_no_data(tmp_path):
     )
 
 
-@pytest.mark.parametrize("change", ["shadow", "blur", "other plants"])
+@pytest.mark.parametrize("change", ["shadow", "tint", "blur", "other plants"])
 def test_unfamiliar_imagery_is_doubtful(sim, model, tmp_path, change):
     from scipy import ndimage
 
     rgb, truth = read(sim / "field.tif"), read(sim / "truth.tif")
     altered = {
         "shadow": lambda: rgb * 0.45,
+        "tint": lambda: rgb * np.array([0.88, 1.08, 0.95])[:, None, None],
         "blur": lambda: ndimage.gaussian_filter(rgb, (0, 3, 3)),
         "other plants": lambda: np.where(
             ndimage.maximum_filter(truth, 15) > 1, rgb * np.array([0.6, 1.3, 1.5])[:, None, None], rgb

@@ -37,7 +37,7 @@ def mapped(request, sim, model, tmp_path_factory):
             sim / "train.tif", sim / "labels.tif", class_names=CLASS_NAMES, method="patch", check=False
         )
     model = fallow_model(mosaic) if request.param == "fallow" else model
-    view = model.view(mosaic, mosaic.exposure(model.bands))
+    view = model.balanced_view(mosaic)
     return view, model, map_tile(view, model, mosaic.grid.window)[0]
 
 

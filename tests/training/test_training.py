@@ -255,7 +255,7 @@ def test_held_out_accuracy_foretells_a_new_field(sim, model, result):
     assert model.accuracy["miou"] == pytest.approx(geoweed.evaluate(result, sim / "truth.tif")["miou"], abs=5)
 
 
-@pytest.mark.parametrize("change", ["uint16", "darker", "float", "coarser"])
+@pytest.mark.parametrize("change", ["uint16", "darker", "float", "greener", "coarser"])
 def test_a_model_carries_over(sim, model, result, tmp_path, change):
     rgb, options = read(sim / "field.tif"), {}
     if change == "coarser":
@@ -264,6 +264,7 @@ def test_a_model_carries_over(sim, model, result, tmp_path, change):
     values = {
         "uint16": rgb * np.uint16(60),
         "darker": (rgb * 0.7).astype(np.uint8),
+        "greener": (rgb * np.array([0.8, 1, 0.8])[:, None, None]).astype(np.uint8),
         "float": rgb / np.float32(255),
         "coarser": rgb.reshape(3, 625, 2, 1125, 2).mean(axis=(2, 4)).astype(np.uint8),
     }[change]
@@ -272,6 +273,7 @@ def test_a_model_carries_over(sim, model, result, tmp_path, change):
     )
     before, after = (geoweed.evaluate(each, sim / "truth.tif")["miou"] for each in (result, other))
     assert after > before - (14 if change == "coarser" else 1) and other.summary["areas_m2"]["doubtful"] < 1
+    assert any("a cast of" in note for note in other.summary["notes"]) == (change == "greener")
 
 
 def test_fallow(tmp_path):
