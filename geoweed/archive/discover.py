@@ -116,8 +116,8 @@ class Discovery:
         columns = list(rows[0].cells) if rows else []
         image = next((key for key in _IMAGE_COLUMNS if key in columns), "")
         if unused := [key for key in columns if key not in (*self.keys, *self.table_keys, image)]:
-            if amounts := [key for key in unused if re.match(r"(rate|dose)_(l|kg|gal|ml|g)_", key)]:
-                raise GeoweedError(f"{name}: put the unit of the column {amounts[0]!r} in brackets, as in Rate (L/ha)")
+            if "rate" not in columns and any(re.match("rate_(l|kg|gal)_", key) for key in unused):
+                raise GeoweedError(f"{name}: put the rate's unit in brackets, as in Rate (L/ha)")
             warn(f"{name}: the column {', '.join(map(repr, unused))} is no setting, and is not used")
         for line, cells, units in rows:
             place = f"{name}, line {line}"
@@ -129,10 +129,9 @@ class Discovery:
             if image not in own:
                 raise GeoweedError(f"{place}: there is no {image}")
             spray = {key: own.pop(key) for key in list(own) if key in self.table_keys and key not in self.keys}
-            if "prescription" in own and own["prescription"].flag():
-                del own["prescription"]
-            if spray:
-                own.setdefault("prescription", Value(spray, place, folder, "prescription"))
+            switch = own.get("prescription")
+            if (spray or switch) and not (switch and switch.is_off):
+                own["prescription"] = Value(spray, place, folder, "prescription")
             self._listed([own.pop(image).path()], folder, own)
 
     def _stac_item(self, item: dict[str, Any], href: str) -> None:

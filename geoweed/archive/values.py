@@ -14,6 +14,7 @@ from geoweed.errors import GeoweedError
 from geoweed.tables import column_key, parse_number, unit_in
 
 MAX_BYTES = 4 << 20
+_NO = ("false", "no", "off", "0")
 _OTHER_LENGTH = re.compile(r"([cmk]m|ft|feet|foot|in|inch|inches|yd|yards?)(/px)?")
 
 
@@ -37,7 +38,7 @@ class Value:
         return self.content.strip()
 
     def items(self) -> list[Value]:
-        return self.content if isinstance(self.content, list) else [self]
+        return [replace(item, unit=self.unit) for item in self.content] if isinstance(self.content, list) else [self]
 
     def mapping(self, known: Mapping[str, Any]) -> dict[str, Value]:
         """Its entries that have a value."""
@@ -75,10 +76,14 @@ class Value:
         return int(self.number())
 
     def flag(self) -> bool:
-        words = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+        words = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(_NO, False)
         if self.text().lower() not in words:
             self.fail(f"{self.text()!r} is not true or false")
         return words[self.text().lower()]
+
+    @property
+    def is_off(self) -> bool:
+        return isinstance(self.content, str) and self.text().lower() in _NO
 
     def path(self) -> str:
         """Relative to the file that it was typed in."""

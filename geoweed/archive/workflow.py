@@ -71,6 +71,13 @@ _PRESCRIPTION: dict[str, Reader] = {
     "non_selective": Value.flag,
     "products": Value.items,
 }
+_AMOUNTS = {
+    r"\b(gal|gallons?|gpa)\b": "gal/ac",
+    r"\b(ml|cc|g|oz|pt|qt|lbs?|ac|acre)\b": "another",
+    r"\bkg\b": "kg/ha",
+    r"\b(l|lit(re|er)s?)\b": "L/ha",
+}
+"""The unit that a heading's brackets stand for. The first that fits counts."""
 _KEYWORD = {re.sub("_(m|deg)$", "", part.name): part.name for part in fields(SpraySettings)}
 
 
@@ -173,18 +180,19 @@ def _blamed(value: Value, among: dict[str, Value] | None = None) -> Iterator[Non
 
 def _steps(value: Value) -> Any:
     with _blamed(value):
-        return parse_steps(",".join(value.words()))
+        text = ",".join(value.words())
+        return parse_steps(re.sub("%?:", "%:", text) if value.unit == "%" else text)
 
 
 def _check_units(given: dict[str, Value]) -> None:
     """A heading such as `Rate (gal/ac)` must agree with `unit`."""
     unit = given["unit"].text() if "unit" in given else Product.unit
     for value in (given[key] for key in ("rate", "dose") if key in given):
-        if re.search("/|gpa", value.unit):
-            with _blamed(value):
-                agrees = find_unit(value.unit) == find_unit(unit)
-            if not agrees:
-                value.fail(f"it is in {value.unit}, but the unit is {unit}: set `unit` to match")
+        meant = next((name for pattern, name in _AMOUNTS.items() if re.search(pattern, value.unit)), None)
+        with _blamed(given.get("unit", value)):
+            own = find_unit(unit).name
+        if meant not in (None, own):
+            value.fail(f"it is in {value.unit}, but the unit is {own}: convert it, or set `unit`")
 
 
 def _product(value: Value, outer: dict[str, Value]) -> Product:
@@ -243,9 +251,7 @@ class _Builder:
 
     def _order(self, found: Found, request: Request, field: str | None) -> Order | None:
         sections = [own["prescription"] for own in (self._shared, found.own) if "prescription" in own]
-        if not sections or (
-            isinstance(sections[-1].content, str) and sections[-1].content.lower() in ("false", "no", "off", "0")
-        ):
+        if not sections or sections[-1].is_off:
             return None
         parts = [section.mapping(_PRESCRIPTION) for section in sections]
         given = {key: value for part in parts for key, value in part.items()}

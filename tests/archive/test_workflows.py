@@ -142,7 +142,8 @@ def test_linked_folders_are_searched_once(season):
         (LEAST.replace("200", "200, products: [{species: weed_grass, rate: 0}]"), "the same name"),
         (LEAST.replace("results", "."), "inside `out`"),
         (LEAST.replace("rate: 200", "rate (gal/ac): 20"), "line 4: rate: it is in gal/ac, but the unit is L/ha"),
-        (LEAST.replace("200", "200, dose (ml/ha): 15"), "line 4: dose: 'ml/ha' is not a known unit"),
+        (LEAST.replace("200", "200, dose (ml/ha): 15"), "line 4: dose: it is in ml/ha"),
+        (LEAST.replace("200", "200, shift (ft): [3, 4]"), "line 4: shift: lengths are in metres"),
         (LEAST.replace("200", "200, dose: 2%"), "line 4: dose: it cannot be a percentage"),
         (LEAST.replace("200", "200, buffer (cm): 10"), "line 4: buffer: lengths are in metres"),
         (LEAST.replace("200", "200, by: cover, threshold: 1"), "line 4: .*write 1% or 0.01"),
@@ -204,6 +205,7 @@ def test_a_table_s_headings_are_read_with_their_units(season):
     (product,) = on.order.products
     assert (on.date, product.rate, product.unit, product.threshold) == ("2026-05-06", 20, "gal/ac", 0.005)
     assert off.order is None
+    assert flights("Image,Rate (litres/ha water),Rate L/ha applied\na.tif,150,140")[0].order.products[0].rate == 150
     for heading, message in {"Rate (gal/ac)": "line 2: rate: it is in gal/ac", "Rate L/ha": "in brackets"}.items():
         with pytest.raises(GeoweedError, match=message):
             flights(f"Image,{heading}\na.tif,20")
