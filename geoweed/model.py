@@ -10,7 +10,7 @@ from geoweed.features.colour import Palette
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.imagery.view import View, normalise
 from geoweed.method import refine
-from geoweed.method.balance import soil_balance
+from geoweed.method.balance import COARSEST_PIXEL_M, soil_balance
 from geoweed.method.doubt import Familiar
 from geoweed.method.fallow import Fallow
 from geoweed.method.patch import PatchMethod
@@ -40,7 +40,7 @@ class Model(model_file.Stored):
         """A view of a mosaic to map, with its exposure and any colour cast undone."""
         samples = mosaic.samples(self.bands)
         view = self.view(mosaic, mosaic.exposure(samples))
-        if not isinstance(self.method, Pipeline):
+        if not isinstance(self.method, Pipeline) or mosaic.grid.pixel_size_m > COARSEST_PIXEL_M:
             return view
         seen = ((normalise(values, view.gains), valid) for values, valid in samples)
         return replace(view, gains=tuple((soil_balance(self.method.palette, seen) * view.gains).tolist()))

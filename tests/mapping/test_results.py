@@ -190,6 +190,13 @@ def test_unfamiliar_imagery_is_doubtful(sim, model, tmp_path, change):
     assert doubt[:, :450].mean() > 0.9 and doubt[:, 800:].mean() < 0.01
 
 
+def test_an_even_carpet_of_weeds_is_not_balanced_into_soil(sim, model, tmp_path):
+    rgb, truth = read(sim / "field.tif"), read(sim / "truth.tif")
+    blend = (rgb[:, truth == 1].mean(axis=1) + rgb[:, truth > 2].mean(axis=1)) / 2
+    carpet = np.random.default_rng(0).normal(blend[:, None, None], 4, (3, 512, 512)).astype(np.uint8)
+    assert geoweed.map_weeds(write(tmp_path / "a.tif", carpet, like=sim / "field.tif"), model).doubtful.all()
+
+
 def test_a_whole_result_is_replaced_only_when_asked_and_users_files_stay(sim, model, result, tmp_path, monkeypatch):
     out = shutil.copytree(result.location, tmp_path / "out")
     (out / "notes.txt").write_text("mine")
