@@ -11,9 +11,8 @@ from geoweed import model_file, storage
 from geoweed.classes import ClassInfo
 from geoweed.errors import GeoweedError
 from geoweed.imagery.grid import Grid
-from geoweed.imagery.mosaic import Mosaic, spread_tiles
+from geoweed.imagery.mosaic import Mosaic, open_source, spread_tiles
 from geoweed.imagery.rasters import kept_open
-from geoweed.imagery.sources import open_source
 from geoweed.model import load_model
 from geoweed.products import cells, publish
 from geoweed.products.result import Result, open_result

@@ -13,8 +13,7 @@ from geoweed.features import photo
 from geoweed.features.texture import quantised
 from geoweed.imagery.bands import ALPHA, SKIP, choose_names, known_name, parse_names
 from geoweed.imagery.grid import Grid, Window
-from geoweed.imagery.mosaic import Image, Mosaic
-from geoweed.imagery.sources import open_source
+from geoweed.imagery.mosaic import Image, Mosaic, open_source
 from geoweed.jit import Array
 from geoweed.scheduling import available_cores
 

@@ -11,7 +11,7 @@ from geoweed import storage
 from geoweed.archive import catalog
 from geoweed.archive.workflow import REGISTER, VERSION, Flight, Workflow, read_workflow
 from geoweed.errors import GeoweedError
-from geoweed.imagery.sources import open_source
+from geoweed.imagery.mosaic import open_source
 from geoweed.mapping.flow import Mapped, map_flow
 from geoweed.mapping.job import fingerprints_of
 from geoweed.outputs import groups_in

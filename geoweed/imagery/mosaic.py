@@ -1,6 +1,7 @@
 """An orthomosaic: named bands and a mask of the imaged ground, for any window."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,11 +14,13 @@ from affine import Affine
 from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
 from geoweed.imagery import border
+from geoweed.imagery.arrays import InMemory
 from geoweed.imagery.bands import ALPHA, SPECTRAL, ambiguous, check_order, choose_names, parse_names
+from geoweed.imagery.files import Files
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.origins import origin_of
 from geoweed.imagery.rasters import kept_open
-from geoweed.imagery.sources import Files, Source, open_source
+from geoweed.imagery.sources import Source
 from geoweed.jit import Array
 
 type Image = Any
@@ -144,6 +147,16 @@ class Mosaic:
         if (typical := float(np.median(np.concatenate(brightness)))) <= 0:
             raise GeoweedError(f"{self.name} is mostly zero or negative: it is not an image of a field")
         return typical
+
+
+def open_source(image: Any) -> Source:
+    """From a `DataArray`, or one or several paths."""
+    if hasattr(image, "dims"):
+        return InMemory.of(image)
+    given = image if isinstance(image, list | tuple) else [image]
+    if not given or not all(isinstance(location, str | os.PathLike) for location in given):
+        raise GeoweedError("a mosaic is a path or URL, a list of them, or a georeferenced xarray.DataArray")
+    return Files.open(given)
 
 
 def _georeference(grid: Grid, name: str, pixel_size_m: float | None, crs: str | None) -> Grid:

@@ -28,7 +28,8 @@ lazy from geoweed.training import unlabelled
 
 FALLOW, ROWS = "fallow", "rows"
 MAX_CELLS = 2_000_000_000
-_ATTEMPTS, _NOTED_CAST = 3, 0.05
+_ATTEMPTS = 3
+_NOTED_CAST = 0.05
 
 
 @dataclass(frozen=True)

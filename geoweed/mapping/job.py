@@ -24,7 +24,8 @@ from geoweed.products.plants import TilePlants, find_plants
 
 ALGORITHM = 5
 """Raise this with any change to a result or a `Record`, so that a resume never mixes tiles from before and after it."""
-OVERVIEW_STEP, _LONGEST_COLUMN = 4, 8
+OVERVIEW_STEP = 4
+_LONGEST_COLUMN = 8
 
 
 def fingerprints_of(parts: Any) -> list[str]:

@@ -11,8 +11,7 @@ import shapely
 from geoweed import storage, vectors
 from geoweed.classes import ClassInfo, implied_role, new_class, split_names
 from geoweed.errors import GeoweedError
-from geoweed.imagery.mosaic import Image
-from geoweed.imagery.sources import open_source
+from geoweed.imagery.mosaic import Image, open_source
 from geoweed.jit import Array
 from geoweed.products.result import Result, open_result
 from geoweed.settings import check_range

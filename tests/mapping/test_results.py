@@ -108,7 +108,7 @@ def test_the_simulated_field_is_mapped_well(sim, result):
 
 def test_building_the_graph_reads_no_pixel(sim, model, result, monkeypatch, tmp_path):
     with monkeypatch.context() as patch, dask.config.set(scheduler=None):
-        patch.setattr("geoweed.imagery.sources.Files.read", None)
+        patch.setattr("geoweed.imagery.files.Files.read", None)
         mapped = geoweed.map_weeds(geoweed.open_mosaic(sim / "field.tif"), model, tile_px=1024)
     xr.testing.assert_allclose(mapped[["classes", "weed_probability"]], result.pixels)
     assert mapped.rio.crs == result.pixels.rio.crs

@@ -12,9 +12,9 @@ from scipy import ndimage
 
 import geoweed
 from geoweed.imagery import descent
+from geoweed.imagery.files import Files
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
-from geoweed.imagery.sources import Files
 from geoweed.mapping.job import in_columns
 from geoweed.mapping.tile import descending, map_tile
 from geoweed.method import pipeline
