@@ -165,7 +165,7 @@ def test_what_a_file_does_not_say_is_asked_for(tmp_path):
     with pytest.raises(GeoweedError, match="--bands"):
         Mosaic.open(write(tmp_path / "five.tif", np.vstack([RGB, RGB[:2]]), **PLACE))
     with pytest.raises(GeoweedError, match="--bands"):
-        Mosaic.open(write(tmp_path / "four.tif", np.vstack([RGB, RGB[:1]]), **PLACE)).exposure(["red"])
+        Mosaic.open(write(tmp_path / "four.tif", np.vstack([RGB, RGB[:1]]), **PLACE)).samples(["red"])
     assert Mosaic.open(tmp_path / "four.tif", "R,G,B,NIR").bands == ("red", "green", "blue", "nir")
     Image.fromarray(RGB.transpose(1, 2, 0)).save(photo := tmp_path / "photo.png")
     with pytest.raises(GeoweedError, match="--pixel-size"):
