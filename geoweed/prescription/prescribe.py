@@ -11,7 +11,7 @@ from geoweed.errors import GeoweedError, StorageError, warn
 from geoweed.fields import Outline, lone_field, read_boundary, read_exclusion, read_line
 from geoweed.outputs import delivery
 from geoweed.prescription.decide import check_products, make_plan
-from geoweed.prescription.export import Export, shortfalls, write_exports
+from geoweed.prescription.export import Export, write_exports
 from geoweed.prescription.ground import Ground, lay_out
 from geoweed.prescription.package import FILE_NAME, write_package
 from geoweed.prescription.plan import Totals, UnfitForMachinesError, check_fit_for_machines
@@ -151,7 +151,7 @@ def fulfil(order: Order, result: Result, out: storage.Location, overwrite: bool,
         files.claim(group)
     if refusal:
         raise GeoweedError(f"{refusal}, only {FILE_NAME} and its report: add --overwrite when you run it again")
-    notes = (*plan.notes, *outcome.notes(plan), *shortfalls(plan, exports))
+    notes = tuple(outcome.notes(plan, exports))
     return Prescription(
         f"{files.out}/{FILE_NAME}", f"{files.out}/{REPORT_NAME}", plan.totals(), outcome, tuple(exports), notes
     )

@@ -41,13 +41,15 @@ class Outcome:
     """Sure weeds outside the sprayed zones."""
     unknown_ha: float
 
-    def notes(self, plan: Plan) -> list[str]:
+    def notes(self, plan: Plan, exports: Sequence[Export]) -> list[str]:
+        """All that there is to say of a prescription, on the console and in its report."""
+        notes = plan.notes
         if plan.settings.non_selective and self.weeds_left:
-            return [
+            notes.append(
                 f"{self.weeds_left:,} weeds had to be left: they stand too close to the crop, or on unknown or "
                 "excluded ground."
-            ]
-        return []
+            )
+        return notes + shortfalls(plan, exports)
 
 
 def outcome_of(plan: Plan, ground: Ground) -> Outcome:
@@ -99,11 +101,10 @@ def render(
     areas, counts = summary["areas_m2"], summary["plants"]
     always = grown(ground.unknown, settings.error_m, settings.cell_m) & settings.sprays_unknown
     sprayed, covered = ground.weeds.curve(ground.allowed, always, int(ground.inside.sum()))
-    notes = [*plan.notes, *outcome.notes(plan), *shortfalls(plan, exports)] if plan and outcome else []
     return fill(
         "report.html",
         title=ground.field.name or storage.name_of((summary["image"]["locations"] or [result.location])[0]),
-        notes=[*summary["notes"], *notes],
+        notes=[*summary["notes"], *(outcome.notes(plan, exports) if plan and outcome else [])],
         areas=areas,
         counts=counts,
         species=with_role(result.classes, "weed"),
