@@ -1,5 +1,6 @@
 """A trained model: its classes, the imagery that it expects, and its method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +10,9 @@ from geoweed.classify.svm import Svm
 from geoweed.features.colour import Palette
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.imagery.view import View, normalise
+from geoweed.jit import Array
 from geoweed.method import refine
-from geoweed.method.balance import COARSEST_PIXEL_M, soil_balance
+from geoweed.method.balance import COARSEST_PIXEL_M, Contrast, Survey, soil_balance, survey
 from geoweed.method.doubt import Familiar
 from geoweed.method.fallow import Fallow
 from geoweed.method.patch import PatchMethod
@@ -32,18 +34,35 @@ class Model(model_file.Stored):
     method: Method = field(repr=False)
     accuracy: dict[str, Any] | None = field(default=None, repr=False)
     """Scores on labels that a second fit did not see."""
+    contrast: Contrast | None = field(default=None, repr=False)
+    """That of the palest training image, where soil and wide leaves showed. Formats 1 and 2 have none."""
 
     def view(self, mosaic: Mosaic, exposure: float) -> View:
         return View(mosaic, self.bands, tuple(level / exposure for level in self.levels), self.pixel_m)
 
     def balanced_view(self, mosaic: Mosaic) -> View:
-        """A view of a mosaic to map, with its exposure and any colour cast undone."""
+        """A view of a mosaic to map, with its exposure, any colour cast and any fading undone."""
         samples = mosaic.samples(self.bands)
         view = self.view(mosaic, mosaic.exposure(samples))
-        if not isinstance(self.method, Pipeline) or mosaic.grid.pixel_size_m > COARSEST_PIXEL_M:
+        if not isinstance(self.method, Pipeline) or not (seen := self._survey(view, samples)):
             return view
-        seen = ((normalise(values, view.gains), valid) for values, valid in samples)
-        return replace(view, gains=tuple((soil_balance(self.method.palette, seen) * view.gains).tolist()))
+        balance = soil_balance(self.method.palette, seen)
+        return replace(
+            view,
+            gains=tuple((balance * view.gains).tolist()),
+            saturation=self.contrast.saturation(seen.contrast) if self.contrast and seen.contrast else 1.0,
+            soil=tuple((balance * seen.soil).tolist()),
+        )
+
+    def with_contrast_of(self, views: Sequence[View]) -> Model:
+        surveys = (self._survey(view, view.mosaic.samples(self.bands)) for view in views)
+        found = [seen.contrast for seen in surveys if seen and seen.contrast]
+        return replace(self, contrast=min(found, key=lambda own: own.leaves, default=None))
+
+    def _survey(self, view: View, samples: Sequence[tuple[Array, Array]]) -> Survey | None:
+        if not isinstance(self.method, Pipeline) or view.mosaic.grid.pixel_size_m > COARSEST_PIXEL_M:
+            return None
+        return survey(self.method.palette, ((normalise(values, view.gains), valid) for values, valid in samples))
 
     def check(self) -> bool:
         roles = [ROLES.index(entry.role) for entry in self.classes]
@@ -57,7 +76,7 @@ class Model(model_file.Stored):
 
 def load_model(location: storage.Location | Model) -> Model:
     """Read a model file from a path or URL."""
-    parts = ClassInfo, Pipeline, Palette, Gate, Svm, Familiar, Fallow, PatchMethod
+    parts = ClassInfo, Pipeline, Palette, Gate, Svm, Familiar, Contrast, Fallow, PatchMethod
     return location if isinstance(location, Model) else model_file.load(location, Model, parts, _upgraded)
 
 

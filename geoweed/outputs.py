@@ -27,6 +27,8 @@ class Delivery:
             raise GeoweedError(f"{storage.redact(out)} is a file: name a folder")
         self._before = _listed(self.out)
         self._groups: dict[str, str] = {}
+        self.source: str | None = None
+        """A checksum of what the files are made from."""
 
     def claim(self, group: str) -> list[str]:
         """Put the files written since the last claim into a group."""
@@ -48,10 +50,7 @@ class Delivery:
             raise GeoweedError(f"{storage.redact(location)} already exists: pass --overwrite to replace it")
 
     def is_untouched(self, name: str) -> bool:
-        location, known = f"{self.out}/{name}", self._before.get(name, {}).get("sha256", [])
-        # An open QGIS keeps its edits in this file for a while.
-        pending = (storage.info(f"{location}-wal") or {}).get("size", 0)
-        return bool(known) and not pending and hashlib.sha256(storage.read(location)).hexdigest() in known
+        return _matches(f"{self.out}/{name}", self._before.get(name, {}).get("sha256", []))
 
     def send(self, replaces: Sequence[str]) -> None:
         """Old files of the same groups, or of the kinds in `replaces`, are removed: they would mislead."""
@@ -70,7 +69,8 @@ class Delivery:
         for name in (*neighbours, *self._groups, *stale):
             self.check(name)
         written: dict[str, Any] = {
-            name: {"group": group, "sha256": [_sha256(self.folder / name)]} for name, group in self._groups.items()
+            name: {"group": group, "source": self.source, "sha256": [_sha256(self.folder / name)]}
+            for name, group in self._groups.items()
         }
         # Both checksums are listed while the files change, so that a run that is cut off can be repeated.
         during = {
@@ -93,6 +93,23 @@ class Delivery:
 def _listed(out: str) -> dict[str, Any]:
     listed = f"{out}/{_LIST}"
     return dict(json.loads(storage.read(listed))) if storage.exists(listed) else {}
+
+
+def _matches(location: str, checksums: Sequence[str]) -> bool:
+    # An open QGIS keeps its edits in this file for a while.
+    pending = (storage.info(f"{location}-wal") or {}).get("size", 0)
+    return bool(checksums) and not pending and hashlib.sha256(storage.read(location)).hexdigest() in checksums
+
+
+def made_from_other(out: str, source: str) -> list[str]:
+    """The files in a folder that are still as geoweed made them from another source."""
+    return [
+        name
+        for name, entry in _listed(out).items()
+        if entry.get("source") not in (None, source)
+        and storage.exists(f"{out}/{name}")
+        and _matches(f"{out}/{name}", entry["sha256"])
+    ]
 
 
 def groups_in(out: str) -> dict[str, bool]:

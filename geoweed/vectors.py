@@ -57,6 +57,11 @@ def read_layers(location: storage.Location) -> list[Layer]:
     return layers
 
 
+def layer_names(location: storage.Location) -> list[str]:
+    with storage.local_copy(location) as path, _explained("read", location):
+        return [name for name, _ in pyogrio.list_layers(path)]
+
+
 def read_columns(path: Path, columns: list[str], **selection: Any) -> dict[str, Array]:
     """Attributes of a local file's first layer, without its shapes."""
     with _explained("read", path):

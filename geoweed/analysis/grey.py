@@ -1,5 +1,6 @@
 """One plane of any raster as grey levels: a band, or H, S, V, brightness or excess green."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -7,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from geoweed import storage
-from geoweed.errors import GeoweedError
+from geoweed import storage, vectors
+from geoweed.errors import GeoweedError, StorageError
 from geoweed.features import photo
+from geoweed.features.cooccurrence import FEATURES
 from geoweed.features.texture import quantised
 from geoweed.imagery.bands import ALPHA, SKIP, choose_names, known_name, parse_names
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Image, Mosaic, open_source
+from geoweed.imagery.rasters import open_raster
 from geoweed.jit import Array
 from geoweed.scheduling import available_cores
 
 DERIVED = ("h", "s", "v", "grey", "exg")
+TIFF = (".tif", ".tiff")
 _RGB = ("red", "green", "blue")
 
 
@@ -37,7 +41,9 @@ class Grey:
         """No georeference is needed. `band` is a number from 1, a band's name, or one of `DERIVED`."""
         source = open_source(image)
         header = source.header
-        plane = str(band or ("grey" if len(header.tags) > 2 else 1)).strip().lower()
+        plane = str(band or "grey").strip().lower()
+        if plane == "grey" and len(header.tags) <= 2:
+            plane = "1"
         names = [
             ALPHA if tag == ALPHA and str(number) != plane else str(number) for number, tag in enumerate(header.tags, 1)
         ]
@@ -77,9 +83,14 @@ class Grey:
     def grid(self) -> Grid:
         return self.mosaic.grid
 
-    def check_output(self, location: storage.Location, overwrite: bool) -> None:
+    def check_output(self, location: storage.Location, overwrite: bool, suffixes: tuple[str, ...]) -> None:
+        name = storage.redact(location)
         if storage.resolved(location) in map(storage.resolved, self.mosaic.source.files):
-            raise GeoweedError(f"{storage.redact(location)} is the image itself: name another file to write")
+            raise GeoweedError(f"{name} is the image itself: name another file to write")
+        if not storage.name_of(location).lower().endswith(suffixes):
+            raise GeoweedError(f"{name} must end in {' or '.join(suffixes)}")
+        if storage.exists(location) and not _is_ours(location):
+            raise GeoweedError(f"{name} is not from `texture` or `segment`, so it is never replaced: name another file")
         storage.refuse_existing(location, overwrite)
 
     def read(self, window: Window, levels: int = 256) -> tuple[Array, Array]:
@@ -92,6 +103,24 @@ class Grey:
         rgb = np.dstack([quantised(values[self.bands.index(name)], 256, *self.span) for name in _RGB])
         plane = photo.excess_green(rgb) + 64 if self.plane == "exg" else photo.hsv(rgb)["hsv".index(self.plane)]
         return quantised(plane, levels), np.ascontiguousarray(valid)
+
+
+def _is_ours(location: storage.Location) -> bool:
+    """Whether a file holds nothing but regions or their features."""
+    suffix = storage.name_of(location).lower().rpartition(".")[2]
+    try:
+        if suffix == "gpkg":
+            return vectors.layer_names(location) == ["regions"]
+        if suffix == "csv":
+            names = storage.read(location).partition(b"\n")[0].decode(errors="replace").split(",")
+        else:
+            with open_raster(location) as dataset:
+                names = list(map(str, dataset.descriptions))
+    except StorageError:
+        raise
+    except GeoweedError:
+        return False
+    return all(re.sub(r"_(spread|\d+)$", "", name) in ("region", *FEATURES) for name in names)
 
 
 def in_parallel[T](

@@ -12,8 +12,7 @@ import numpy as np
 import shapely
 
 from geoweed import storage, vectors
-from geoweed.analysis.grey import Grey, in_parallel
-from geoweed.errors import GeoweedError
+from geoweed.analysis.grey import TIFF, Grey, in_parallel
 from geoweed.features.regions import region_texture
 from geoweed.features.texture import feature_indexes
 from geoweed.imagery.burn import outlines
@@ -59,13 +58,10 @@ def write_segments(
     """
     check_choice("method", method, METHODS)
     check_range("smoothness", smoothness, 0.01, 100)
-    if polygons:
-        vectors.check_geopackage(polygons)
-        if storage.resolved(polygons) == storage.resolved(out):
-            raise GeoweedError("the regions and their polygons need a file each")
     grey = Grey.open(image, band, bands)
-    for location in filter(None, (out, polygons)):
-        grey.check_output(location, overwrite)
+    grey.check_output(out, overwrite, TIFF)
+    if polygons:
+        grey.check_output(polygons, overwrite, (".gpkg",))
     whole = grey.grid.window
     samples = (grey.read(window) for window, _ in zip(spread_tiles(whole, 256), range(32), strict=False))
     noise = float(np.median([noise_of(*sample) for sample in samples if sample[1].any()] or [2]))

@@ -7,7 +7,7 @@ import numpy as np
 from affine import Affine
 
 from geoweed import storage
-from geoweed.analysis.grey import Grey, in_parallel
+from geoweed.analysis.grey import TIFF, Grey, in_parallel
 from geoweed.errors import GeoweedError
 from geoweed.features import texture
 from geoweed.features.cooccurrence import FEATURES
@@ -48,15 +48,15 @@ def write_texture(
     """
     check_range("window", window, 3, 101, "pixels")
     check_range("levels", levels, 2, 256)
-    check_range("distance", distance, 1, window - 1, "pixels")
     check_choice("directions", directions, SUMMARIES)
     if window % 2 == 0:
         raise GeoweedError(f"the window needs a middle pixel, so its side must be odd, not {window}")
     as_table = storage.name_of(out).lower().endswith(".csv")
+    check_range("distance", distance, 1, texture.MOST_DISTANCE_PX if as_table else window - 1, "pixels")
     if regions is not None and not as_table:
         raise GeoweedError("features per region are a table: name an output that ends in .csv")
     grey, wanted = Grey.open(image, band, bands, value_range), texture.feature_indexes(features)
-    grey.check_output(out, overwrite)
+    grey.check_output(out, overwrite, (*TIFF, ".csv"))
     steps = [(dy * distance, dx * distance) for dy, dx in texture.DIRECTIONS.values()]
     endings = {"mean": [""], "spread": ["", "_spread"], "each": [f"_{angle}" for angle in texture.DIRECTIONS]}[
         directions

@@ -67,7 +67,11 @@ class MixedKernelSVC(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(
-        self, weights: Sequence[float] = (0.2, 0.0, 0.5, 0.8, 1.0), C: float = 10.0, degree: int = 2, folds: int = 5
+        self,
+        weights: float | Sequence[float] = (0.2, 0.0, 0.5, 0.8, 1.0),
+        C: float = 10.0,
+        degree: int = 2,
+        folds: int = 5,
     ) -> None:
         self.weights, self.C, self.degree, self.folds = weights, C, degree, folds
 
@@ -76,16 +80,25 @@ class MixedKernelSVC(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, sizes = np.unique(y, return_counts=True)
         svc, folds = SVC(kernel="precomputed", C=self.C), min(self.folds, int(sizes.min()))
+        weights = np.ravel(self.weights).tolist()
         scores = [
             cross_val_score(svc, mixed_kernel(x, x, weight, self.degree), y, cv=StratifiedKFold(folds)).mean()
-            for weight in (self.weights if folds > 1 and len(self.weights) > 1 and len(sizes) > 1 else ())
+            for weight in (weights if folds > 1 and len(weights) > 1 and len(sizes) > 1 else ())
         ]
-        self.weight_ = self.weights[int(np.argmax(scores or [0]))]
+        self.weight_ = weights[int(np.argmax(scores or [0]))]
         self.examples_ = x
         self.svc_ = svc.fit(mixed_kernel(x, x, self.weight_, self.degree), y)
         return self
 
     def predict(self, X: Any) -> Array:
+        kernel = self._kernel(X)
+        return np.asarray(self.svc_.predict(kernel))
+
+    def decision_function(self, X: Any) -> Array:
+        kernel = self._kernel(X)
+        return np.asarray(self.svc_.decision_function(kernel))
+
+    def _kernel(self, X: Any) -> Array:
         check_is_fitted(self)
         x = validate_data(self, X, reset=False, dtype=np.float64)
-        return np.asarray(self.svc_.predict(mixed_kernel(x, self.examples_, self.weight_, self.degree)))
+        return mixed_kernel(x, self.examples_, self.weight_, self.degree)

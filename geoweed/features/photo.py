@@ -4,11 +4,21 @@ import numpy as np
 from PIL import Image, ImageFilter
 from scipy import ndimage
 
+from geoweed.errors import GeoweedError
 from geoweed.features.texture import cooccurrence_features, quantised
 from geoweed.jit import Array
 
 _LEAF = 0.08
 """The excess green of a leaf, as a share of the pixel's three values, is at least this."""
+
+
+def check_picture(picture: object, *channels: tuple[int, ...]) -> None:
+    """`channels` lists what may follow (y, x) in its shape. Kernels trust the type."""
+    if not isinstance(picture, np.ndarray):
+        raise GeoweedError(f"the picture must be a NumPy array, not a {type(picture).__name__}")
+    if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in channels or not picture.size:
+        wanted = " or ".join(f"({', '.join(map(str, ('y', 'x', *own)))})" for own in channels)
+        raise GeoweedError(f"the picture must be uint8 of shape {wanted}, not {picture.dtype} of {picture.shape}")
 
 
 def hsv(rgb: Array) -> Array:
@@ -46,6 +56,7 @@ def photo_features(
     Each of `shape_distances` adds 32 on the excess green, background included, which tell the leaves' width.
     Each of `depth_distances` adds 32 on the distance from a leaf's edge, before the median wipes out thin blades.
     """
+    check_picture(rgb, (3,))
     picture, leaves = preprocess(rgb)
     planes = [quantised(plane, levels) for plane in hsv(picture)]
     tables = [cooccurrence_features(plane, levels, leaves, distance) for distance in distances for plane in planes]

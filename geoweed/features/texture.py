@@ -7,7 +7,9 @@ import numpy as np
 from geoweed.errors import GeoweedError
 from geoweed.features.cooccurrence import FEATURES, describe_pairs, describe_sliding, increments, workspace
 from geoweed.jit import Array, kernel
+from geoweed.settings import check_range
 
+MOST_DISTANCE_PX = 1000
 DIRECTIONS = {0: (0, 1), 45: (-1, 1), 90: (-1, 0), 135: (-1, -1)}
 """Degrees anticlockwise from east, and the step in rows and columns."""
 
@@ -91,11 +93,14 @@ def of_pairs(first: Array, second: Array, levels: int) -> Array:
 
 def cooccurrence_features(grey: Array, levels: int = 64, mask: Array | None = None, distance: int = 1) -> Array:
     """(4 directions, 16 features) of a picture whose values are below `levels`, or of its part under a mask."""
-    if grey.min() < 0 or grey.max() >= levels or levels > 256:
-        raise GeoweedError(
-            f"grey values must be whole numbers below the {levels} levels, of which there are at most 256"
-        )
-    mask = np.ones(grey.shape, bool) if mask is None else mask.astype(bool)
+    if np.ndim(grey) != 2 or (mask is not None and np.shape(mask) != np.shape(grey)):
+        raise GeoweedError(f"the picture and any mask must have one (y, x) shape, not {np.shape(grey)}")
+    check_range("levels", levels, 1, 256)
+    check_range("distance", distance, 1, MOST_DISTANCE_PX, "pixels")
+    mask = ~np.ma.getmaskarray(grey) & (True if mask is None else np.asarray(mask, bool))
+    grey = np.asarray(grey)
+    if not np.isin(grey[mask], np.arange(levels)).all():
+        raise GeoweedError(f"grey values must be whole numbers from 0 to {levels - 1}: scale them, and mask any NaN")
     rows = []
     for dy, dx in DIRECTIONS.values():
         first, second = pair_slices(grey.shape, (dy * distance, dx * distance))

@@ -47,7 +47,8 @@ def view_of(result: Result, image: Image | None) -> View:
     mosaic = Mosaic.open(stored["locations"] if image is None else image, stored["bands"], size, result.grid.crs)
     if mosaic.grid.window != result.grid.window:
         raise GeoweedError(f"{mosaic.name} is not the mosaic that {storage.redact(result.location)} was made from")
-    return View(mosaic, tuple(result.summary["model"]["bands"]), tuple(stored["gains"]), result.grid.pixel_size_m)
+    bands, colours = tuple(result.summary["model"]["bands"]), (stored.get("saturation", 1), stored.get("soil", ()))
+    return View(mosaic, bands, tuple(stored["gains"]), result.grid.pixel_size_m, *colours)
 
 
 def extract_chips(

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import stats
 
 from geoweed import model_file, storage
-from geoweed.errors import GeoweedError
+from geoweed.classes import implied_role
+from geoweed.errors import GeoweedError, warn
 from geoweed.fewshot.describe import FEATURES, Describer
 from geoweed.fewshot.photos import labelled_photos
 from geoweed.fewshot.species_model import SpeciesModel
@@ -46,6 +47,8 @@ def train_species(
             f"{folder} has {len(photos):,} pictures, over the limit of {MOST_EXAMPLES:,}: a hundred of each class "
             "are plenty"
         )
+    if spared := [name for name in names if implied_role(name) in ("soil", "crop")]:
+        warn(f"`map --species` never changes what is weed: plants named {spared[0]} stay weeds, with no species.")
     return SpeciesModel.fit(describer, describer.describe(photos), labels, names, stepwise)
 
 
@@ -62,8 +65,14 @@ def evaluate_species(
     """Accuracy in percent from `shots` pictures of each class, on all the others, with its 95% interval over draws."""
     describer, (photos, labels, names) = describer_of(features, network), labelled_photos(folder)
     check_range("draws", draws, 2, 10_000)
-    fewest = int(np.bincount(labels).min())
-    check_range("shots, which must leave a picture of each class to test on,", shots, 1, fewest - 1)
+    check_range("shots", shots, 1, MOST_EXAMPLES)
+    check_range("seed", seed, 0, 2**32)
+    counts = np.bincount(labels)
+    if shots >= counts.min():
+        raise GeoweedError(
+            f"{shots} shots must leave a picture of each class to test on, but {names[counts.argmin()]} has only "
+            f"{counts.min()}"
+        )
     return accuracy_over_draws(describer, describer.describe(photos), labels, names, shots, draws, seed, stepwise)
 
 
@@ -85,7 +94,7 @@ def accuracy_over_draws(
         model = SpeciesModel.fit(describer, values[shown], labels[shown], names, stepwise)
         scores.append(100 * np.mean(model.score(values[~shown])[0].argmax(axis=1) == labels[~shown]))
     mean, margin = float(np.mean(scores)), float(stats.t.ppf(0.975, draws - 1) * stats.sem(scores))
-    interval = [round(mean - margin, 1), round(mean + margin, 1)]
+    interval = [round(max(mean - margin, 0), 1), round(min(mean + margin, 100), 1)]
     return {
         "accuracy": round(mean, 1),
         "interval": interval,

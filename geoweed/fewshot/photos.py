@@ -1,36 +1,49 @@
 """Folders of photographs, as cameras and people leave them."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from geoweed import storage
 from geoweed.classes import tidy
 from geoweed.errors import GeoweedError, warn
+from geoweed.features.photo import check_picture
+from geoweed.features.texture import quantised
 from geoweed.jit import Array
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
+_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".avif", ".png", ".tif", ".tiff", ".webp", ".bmp")
 _LONGEST_PX = 512
 _BACKDROP = (110, 95, 75)
 """Soil, behind a picture that has been cut out."""
 
-type Photo = storage.Location | Array
-"""A file, or a (y, x, 3) uint8 array."""
+type Photo = storage.Location | Array | Image.Image
+"""A file, a Pillow image, or a (y, x) or (y, x, 3 or 4) uint8 array."""
+
+
+def is_photo(given: object) -> bool:
+    """As opposed to several."""
+    return isinstance(given, str | os.PathLike | Image.Image) or (isinstance(given, np.ndarray) and given.ndim < 4)
 
 
 def read_photo(photo: Photo) -> Array:
     """Upright RGB, no larger than features can use."""
     if isinstance(photo, np.ndarray):
-        return photo
+        check_picture(photo, (), (3,), (4,))
+        photo = Image.fromarray(photo)
     try:
-        with Image.open(photo) as opened:
+        with nullcontext(photo) if isinstance(photo, Image.Image) else Image.open(photo) as opened:
             opened.draft("RGB", (_LONGEST_PX, _LONGEST_PX))
             image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.mode.startswith(("I", "F")):
+                values = np.nan_to_num(np.asarray(image))
+                image = Image.fromarray(quantised(values, 256, 0, max(float(values.max()), 1e-9)))
             image = image.convert("RGBA")
+    except UnidentifiedImageError:
+        raise GeoweedError(f"cannot read the picture {photo}: save it as a JPEG or PNG of 8 bits") from None
     except (OSError, Image.DecompressionBombError) as error:
         raise GeoweedError(f"cannot read the picture {photo}: {getattr(error, 'strerror', None) or error}") from None
     image.thumbnail((_LONGEST_PX, _LONGEST_PX))

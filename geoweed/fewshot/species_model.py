@@ -7,12 +7,15 @@ import numpy as np
 
 from geoweed import model_file, storage
 from geoweed.classify.kernels import mixed_kernel, one_against_rest, squared_distances
+from geoweed.errors import GeoweedError
 from geoweed.fewshot.describe import Describer
-from geoweed.fewshot.photos import Photo
+from geoweed.fewshot.photos import Photo, is_photo
 from geoweed.jit import Array
 lazy from geoweed.classify.estimators import MixedKernelSVC, StepwiseDiscriminant
 
-_COST, _UNLIKE = 10.0, 1.5
+_COST, _UNLIKE, _COPY = 10.0, 1.5, 0.05
+_ENOUGH_TEXTURES = 8
+"""Fewer pictures do not show how much each feature varies, and most new ones would be left unnamed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,8 @@ class SpeciesModel(model_file.Stored):
         examples = ((features - mean) * scale)[:, scale > 0]
         weight, degree = (MixedKernelSVC().fit(examples, labels).weight_, 2) if is_texture else (0.0, 1)
         dual = one_against_rest(mixed_kernel(examples, examples, weight, degree), labels, len(names), _COST)
-        nearest = np.partition(squared_distances(examples, examples), 1, axis=1)[:, 1]
-        return cls(
-            describer, names, mean, scale, examples, dual, weight, degree, float(_UNLIKE * np.percentile(nearest, 95))
-        )
+        furthest = _furthest(examples, _ENOUGH_TEXTURES if is_texture else 2)
+        return cls(describer, names, mean, scale, examples, dual, weight, degree, furthest)
 
     def score(self, features: Array) -> tuple[Array, Array]:
         """(pictures, species) decision values, and which pictures are like some example."""
@@ -59,6 +60,10 @@ class SpeciesModel(model_file.Stored):
 
     def predict(self, photos: Sequence[Photo]) -> list[str | None]:
         """A name for each file or RGB array, or None where it is unlike every example."""
+        if is_photo(photos):
+            raise GeoweedError("predict takes a list of pictures: for one, write predict([picture])")
+        if not len(photos):
+            return []
         scores, known = self.score(self.describer.describe(photos))
         return [
             self.names[best] if is_known else None for best, is_known in zip(scores.argmax(axis=1), known, strict=True)
@@ -70,6 +75,15 @@ class SpeciesModel(model_file.Stored):
             and self.examples.shape[1] == (self.scale > 0).sum()
         )
         return self.describer.check() and bool(fitting)
+
+
+def _furthest(examples: Array, enough: int) -> float:
+    """From how far each example is from its nearest. Copies of a picture say nothing of that."""
+    distances = squared_distances(examples, examples)
+    is_copy = distances <= _COPY * np.median(distances)
+    if np.count_nonzero(~np.triu(is_copy, 1).any(axis=0)) < enough:
+        return float(np.finfo(np.float32).max)
+    return float(_UNLIKE * np.percentile(np.where(is_copy, distances.max(), distances).min(axis=1), 95))
 
 
 def load_species_model(location: storage.Location | SpeciesModel) -> SpeciesModel:

@@ -25,6 +25,9 @@ class View:
     bands: tuple[str, ...]
     gains: tuple[float, ...]
     pixel_m: float
+    saturation: float = 1.0
+    soil: tuple[float, ...] = ()
+    """The colour that `saturation` leaves as it is."""
 
     @cached_property
     def scale(self) -> Scale:
@@ -46,7 +49,10 @@ class View:
     def read_own(self, window: Window) -> tuple[Array, Array]:
         """(bands, y, x) uint8 and the valid mask, on the mosaic's own pixels."""
         values, valid = self.mosaic.read(window, self.bands)
-        return normalise(values, self.gains), np.ascontiguousarray(valid)
+        bands = normalise(values, self.gains)
+        if self.saturation != 1:
+            _saturate(bands, np.float32(self.saturation), np.array(self.soil, np.float32) / sum(self.soil))
+        return bands, np.ascontiguousarray(valid)
 
     def read(self, working: Window) -> tuple[Array, Array]:
         """The same on working pixels."""
@@ -84,6 +90,23 @@ def _scale(values: Array, step: int, gain: float, out: Array) -> None:
         row, scaled = values[y * step :], out[y]
         for x in range(len(scaled)):
             scaled[x] = np.int32(min(np.float32(row[x]) * np.float32(gain) + np.float32(0.5), np.float32(255)))
+
+
+@kernel
+def _saturate(bands: Array, factor: np.float32, shares: Array) -> None:
+    """In place, move each pixel away from the colour with these shares of the same brightness."""
+    total = np.empty(bands.shape[2], np.float32)
+    for y in range(bands.shape[1]):
+        total[:] = 0
+        for band in range(len(bands)):
+            row = bands[band, y]
+            for x in range(len(row)):
+                total[x] += np.float32(row[x])
+        for band in range(len(bands)):
+            row, pull = bands[band, y], (factor - np.float32(1)) * shares[band]
+            for x in range(len(row)):
+                level = factor * np.float32(row[x]) - pull * total[x] + np.float32(0.5)
+                row[x] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
 
 
 def band_levels(mosaic: Mosaic, bands: tuple[str, ...], exposure: float) -> tuple[float, ...]:

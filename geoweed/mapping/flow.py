@@ -198,6 +198,9 @@ def _build(run: _Run, job: Job, segments: Array | None) -> tuple[dict[str, str],
             "locations": [storage.redact(name) for name in mosaic.source.locations],
             "bands": mosaic.names,
             "gains": job.view.gains,
+            "saturation": job.view.saturation,
+            "soil": job.view.soil,
+            "is_placed": not mosaic.source.header.grid.transform.is_identity,
         },
         "model": {"hash": job.model.hash, "bands": job.model.bands, "pixel_m": job.model.pixel_m},
         "settings": {
@@ -236,6 +239,11 @@ def _notes(job: Job, areas: dict[str, Any]) -> list[str]:
             f"The ground has another colour than the soil in training, and a cast of {cast:.0%} was taken out. "
             "If it is not bare but evenly overgrown, train on this flight."
         )
+    if job.view.saturation > 1:
+        notes.append(
+            "Colours are paler than in training, as in haze or from another camera, and were made "
+            f"{job.view.saturation:.1f} times as strong. Check the faint weeds, or train on this flight."
+        )
     if is_too_coarse(job.grid, job.model):
         notes.append(
             f"The model learnt from pixels of {100 * job.model.pixel_m:.3g} cm and cannot judge pixels of {size}: "
@@ -244,7 +252,7 @@ def _notes(job: Job, areas: dict[str, Any]) -> list[str]:
     elif areas["doubtful"] > 0.02 * areas["imaged"]:
         share = areas["doubtful"] / areas["imaged"]
         notes.append(
-            f"{share:.0%} of the image is unlike the model's training images (shadow, blur or other plants), and "
-            "is marked doubtful."
+            f"{share:.0%} of the image is unlike the model's training images (shadow, haze, blur or other plants), "
+            "and is marked doubtful."
         )
     return notes

@@ -55,15 +55,14 @@ def naming_flow(mapped: Job, species: SpeciesModel) -> Flow:
 
 
 def _with_species(classes: tuple[ClassInfo, ...], species: SpeciesModel) -> tuple[ClassInfo, ...]:
-    """The species and the unnamed weed take the place of the model's own weed classes."""
-    kept, count = [entry for entry in classes if entry.role != "weed"], len(classes)
-    names = [name for name in dict.fromkeys([UNNAMED, *species.names]) if name not in {entry.name for entry in kept}]
-    # Codes stay gapless, so a spare one keeps its old class, with no pixels.
-    names += [entry.name for entry in with_role(classes, "weed") if entry.name not in names][
-        : max(count - len(kept) - len(names), 0)
-    ]
+    """The species and the unnamed weed take the place of the model's own weed classes. A name keeps its code."""
+    names = dict.fromkeys([UNNAMED, *species.names])
+    kept = [entry for entry in classes if entry.role != "weed" or entry.name in names]
     for name in names:
-        kept.append(new_class(min(set(range(1, 256)) - {entry.code for entry in kept}), name, "weed", kept))
+        if name not in {entry.name for entry in kept}:
+            kept.append(new_class(min(set(range(1, 256)) - {entry.code for entry in kept}), name, "weed", kept))
+    # Codes stay gapless, so a spare one keeps its old class, with no pixels.
+    kept += [entry for entry in classes if entry.code not in {own.code for own in kept}]
     return tuple(sorted(kept, key=lambda entry: ROLES.index(entry.role)))
 
 

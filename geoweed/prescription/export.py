@@ -9,7 +9,7 @@ from geoweed import storage
 from geoweed.errors import warn
 from geoweed.outputs import Delivery, delivery
 from geoweed.prescription.formats import isoxml, raster, vector
-from geoweed.prescription.package import read_package
+from geoweed.prescription.package import note_outdated, read_package
 from geoweed.prescription.plan import Plan, Totals, check_fit_for_machines
 from geoweed.prescription.settings import MACHINE_FORMATS, ExportSettings, exports_of
 
@@ -34,6 +34,7 @@ class Export:
 
 
 def write_exports(plan: Plan, wanted: Sequence[ExportSettings], files: Delivery) -> list[Export]:
+    files.source = plan.checksum
     if any(settings.format in MACHINE_FORMATS for settings in wanted):
         check_fit_for_machines(plan.field.is_drawn, plan.settings, plan.unknown_share)
     exports = []
@@ -80,4 +81,5 @@ def export(
         exports = write_exports(plan, wanted, files)
     for note in (*plan.notes, *shortfalls(plan, exports)):
         warn(note)
+    note_outdated(prescription, plan)
     return exports

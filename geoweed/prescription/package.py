@@ -1,7 +1,7 @@
 """`prescription.gpkg`: writing it, and reading it back after an analyst may have edited it."""
 
-import hashlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,18 +12,21 @@ import pyproj
 import shapely
 
 from geoweed import storage, vectors
-from geoweed.errors import GeoweedError
+from geoweed.errors import GeoweedError, warn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
+from geoweed.outputs import made_from_other
 from geoweed.prescription import frame
-from geoweed.prescription.plan import BLOCK_CELLS, Field, Plan, Zones
+from geoweed.prescription.plan import BLOCK_CELLS, ZONE_COLOURS, Field, Plan, Zones, figure
 from geoweed.prescription.products import MOST_PER_HECTARE, Product
 from geoweed.prescription.settings import SpraySettings
+from geoweed.products import styles
 
 FILE_NAME = "prescription.gpkg"
 FORMAT, VERSION = "geoweed-prescription", 1
 _OVERLAP_M2 = 1e-3
 """Less than this is rounding in the editor."""
+_NOTED_M2 = 0.1
 _EDITABLE = ("name", "unit", "dose", "price")
 
 
@@ -70,7 +73,7 @@ def write_package(plan: Plan, path: Path) -> None:
         "grid": plan.grid.to_json(),
         "unknown_share": plan.unknown_share,
         "result": plan.fingerprint,
-        "checksum": _checksum(zones, field),
+        "checksum": plan.checksum,
     }
     vectors.write_layer(
         path,
@@ -80,18 +83,37 @@ def write_package(plan: Plan, path: Path) -> None:
         None,
         None,
     )
+    styles.add_to(path, _styles())
 
 
-def _checksum(zones: Zones, field: Field) -> str:
-    digest = hashlib.sha256(zones.rates.tobytes())
-    for shapes in (zones.polygons, field.boundary, field.exclusions):
-        digest.update(np.append(shapely.bounds(shapes), shapely.area(shapes)).tobytes())
-    return digest.hexdigest()
+def _styles() -> dict[str, str]:
+    """See-through, so that the mosaic shows."""
+    kind = "if(reason IN ('unknown', 'excluded'), reason, if(rate > 0, 'sprayed', 'not sprayed'))"
+    return {
+        "zones": styles.by_value("Polygon", kind, {**ZONE_COLOURS, "not sprayed": (255, 255, 255, 0)}),
+        "boundary": styles.by_value("Polygon", "'boundary'", {"boundary": (0, 0, 0, 0)}),
+        "exclusions": styles.by_value("Polygon", "'excluded'", {"excluded": ZONE_COLOURS["excluded"]}),
+    }
+
+
+def _file_at(location: storage.Location) -> str:
+    return storage.absolute(location) + f"/{FILE_NAME}" * storage.is_folder(location)
+
+
+def note_outdated(location: storage.Location, plan: Plan) -> None:
+    """Name the files beside a prescription that were made before its last edit."""
+    folder, _, own = _file_at(location).replace(os.sep, "/").rpartition("/")
+    names = {name.partition("/")[0] for name in made_from_other(folder, plan.checksum)} - {own}
+    if names and own == FILE_NAME:
+        warn(
+            f"{', '.join(sorted(names))} in {storage.redact(folder)} came before the last edit, with other zones and "
+            "litres: export or report there again, with --overwrite."
+        )
 
 
 def read_package(location: storage.Location) -> Plan:
     """From the file, or from the folder that holds it."""
-    location = f"{storage.absolute(location)}/{FILE_NAME}" if storage.is_folder(location) else location
+    location = _file_at(location)
     name, layers = storage.redact(location), {layer.name: layer for layer in vectors.read_layers(location)}
     try:
         table = layers["settings"].columns
@@ -103,7 +125,7 @@ def read_package(location: storage.Location) -> Plan:
         field = _field(layers["boundary"], layers["exclusions"], stored["boundary_is_drawn"], grid, name)
         zones = _zones(layers["zones"], products, grid, name)
         plan = Plan(zones, field, products, settings, grid, stored["unknown_share"], stored["result"])
-        edited = stored["checksum"] != _checksum(zones, field)
+        edited = stored["checksum"] != plan.checksum
     except (KeyError, TypeError, ValueError) as error:
         raise GeoweedError(f"{name} is not a whole geoweed prescription: {error} is missing or damaged") from None
     return _mended(plan, layers["zones"], name) if edited else plan
@@ -174,7 +196,7 @@ def _mended(plan: Plan, layer: vectors.Layer, name: str) -> Plan:
     ).astype(object)
     zones, tree = Zones(shapes, zones.rates, reasons), shapely.STRtree(shapes)
     grid = frame.covering(shapely.get_coordinates(plan.field.boundary.convex_hull), plan.grid.transform, plan.grid.crs)
-    parts, spared = [], []
+    parts, spared, open_m2 = [], [], 0.0
     for block in grid.window.tiles(BLOCK_CELLS):
         area = grid.on_ground(block.box)
         near = np.sort(tree.query(area))
@@ -184,13 +206,21 @@ def _mended(plan: Plan, layer: vectors.Layer, name: str) -> Plan:
         if shapely.area(within.polygons).sum() - covered.area > _OVERLAP_M2:
             _refuse_overlap(shapes[near], layer.ids[near], name)
         deleted = Zones.unsprayed(allowed - covered, count, "clean")
+        open_m2 += shapely.area(deleted.polygons).sum()
         own = near[is_spared[near]]
         spared += [
             zones.take(own).reshaped(shapes[own]).clipped(allowed),
             deleted.take(shapely.area(deleted.polygons) > _OVERLAP_M2),
         ]
         parts += [within.clipped(allowed), deleted, Zones.unsprayed(barred, count, "excluded")]
-    return replace(plan, zones=Zones.joined(parts), grid=grid, spared=Zones.joined(spared))
+    mended = Zones.joined(parts)
+    cut_m2 = np.subtract(*(shapely.area(own.polygons[own.rates.any(axis=1)]).sum() for own in (zones, mended)))
+    notes = (
+        (open_m2, "of the field has no zone, and is not sprayed. For a larger boundary, prescribe again with it."),
+        (cut_m2, "of the sprayed zones lies outside the boundary or on an exclusion, and is not sprayed."),
+    )
+    said = tuple(f"{figure(area_m2 * plan.ground_scale)} m² {text}" for area_m2, text in notes if area_m2 > _NOTED_M2)
+    return replace(plan, zones=mended, grid=grid, spared=Zones.joined(spared), mended=said)
 
 
 def _refuse_overlap(shapes: Any, ids: Array, name: str) -> None:

@@ -1,5 +1,6 @@
 """A prescription in memory: zones with their rates, and all that an export must respect."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from geoweed.prescription.settings import MOST_UNKNOWN, RTK_M, SpraySettings
 BLOCK_CELLS = 256
 """Zones are cut on a grid of this many cells. One clean zone with a million holes would stall any program."""
 SLIVER_M2 = 1e-6
+ZONE_COLOURS = {"sprayed": (0, 120, 255, 90), "unknown": (255, 200, 0, 150), "excluded": (30, 30, 30, 160)}
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,8 @@ class Plan:
     """Of the result that it was made from."""
     spared: Zones | None = None
     """Where an analyst has taken a product away, or deleted a zone. Merging must not give it back."""
+    mended: tuple[str, ...] = ()
+    """Notes on what an analyst's edits left open."""
 
     def alone(self, product: int) -> Plan:
         def own(zones: Zones) -> Zones:
@@ -184,7 +188,7 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         """What was assumed, or looks odd."""
-        notes = []
+        notes = list(self.mended)
         if self.settings.assumes_rtk:
             notes.append(
                 f"The mosaic is assumed to be placed by RTK, to {RTK_M} m. If it is not, give --position-error."
@@ -204,6 +208,13 @@ class Plan:
                     "Rates are of tank mix."
                 )
         return notes
+
+    @cached_property
+    def checksum(self) -> str:
+        digest = hashlib.sha256(self.zones.rates.tobytes())
+        for shapes in (self.zones.polygons, self.field.boundary, self.field.exclusions):
+            digest.update(np.append(shapely.bounds(shapes), shapely.area(shapes)).tobytes())
+        return digest.hexdigest()
 
     @property
     def ground_scale(self) -> float:

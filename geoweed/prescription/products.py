@@ -90,6 +90,10 @@ class Product:
         if self.price is not None:
             check_range("price", self.price, 0, 1e9)
 
+    def named(self, weeds: Sequence[str]) -> list[str]:
+        """Those that `species` names. Typed as text, a name with a comma comes in parts."""
+        return [name for name in weeds if name in self.species or set(split_names(name)) <= set(self.species)]
+
     def looks_like_dose(self, rate: float) -> bool:
         return self.units.amount == "L" and 0 < rate * self.units.per_hectare < _DOSE_LIKE_L_HA and not self.low_volume
 
@@ -116,13 +120,18 @@ def parse_steps(text: str) -> list[tuple[float, float]]:
 
 def species_of_products(products: Sequence[Product], weeds: Sequence[str]) -> list[list[str]]:
     """Which weed classes each product is for. None may be forgotten."""
-    named = {name for product in products for name in product.species}
-    if unknown := sorted(named - set(weeds)):
-        raise GeoweedError(f"the result has no weed species {unknown[0]!r}. It has {', '.join(weeds)}")
-    rest = [name for name in weeds if name not in named]
+    for product in products:
+        known = {part for name in product.named(weeds) for part in (name, *split_names(name))}
+        if unknown := sorted(set(product.species) - known):
+            raise GeoweedError(f"the result has no weed species {unknown[0]!r}. It has {', '.join(weeds)}")
+    rest = unnamed_species(products, weeds)
     if rest and all(product.species for product in products):
         raise GeoweedError(
             f"no product is for {', '.join(rest)}: add --rate for all other weeds, or a product with rate=0 to "
             "leave them"
         )
-    return [list(product.species) or rest for product in products]
+    return [product.named(weeds) or rest for product in products]
+
+
+def unnamed_species(products: Sequence[Product], weeds: Sequence[str]) -> list[str]:
+    return [name for name in weeds if not any(product.named([name]) for product in products)]

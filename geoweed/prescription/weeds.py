@@ -134,9 +134,9 @@ class Weeds:
                 seen += ndimage.map_coordinates(self.judged, at.T - 0.5, order=0, mode="grid-constant")
         return np.asarray(near / seen.clip(1) / (cells * self.grid.pixel_size_m) ** 2)
 
-    def covered_share(self, sprayed: Array, counted: Array) -> float:
+    def share_of(self, chosen: Array, counted: Array) -> float:
         total = self.expected[counted].sum()
-        return float(self.expected[sprayed[self.cell] & counted].sum() / total) if total else 1.0
+        return float(self.expected[chosen & counted].sum() / total) if total else 1.0
 
     def curve(self, allowed: Array, always: Array, field_cells: int) -> tuple[Array, Array]:
         """Shares of the field sprayed and of the weeds covered, as ever less likely plants are added."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from geoweed import model_file, storage
 from geoweed.errors import GeoweedError
+from geoweed.products import styles
 
 FORMAT, VERSION = "geoweed-result", 1
 SUMMARY = "summary.json"
@@ -26,6 +27,7 @@ _CLAIM = ".geoweed"
 """Marks the folder as geoweed's, and holds the fingerprint of the run that last began to publish in it."""
 _STATISTICS = "density.tif.aux.xml"
 """GDAL leaves this beside the layer, and QGIS would stretch a new map to the old one's range."""
+_STYLE = "density.qml"
 _BATCH = 256
 
 
@@ -122,6 +124,9 @@ def publish(out: str, work: str, sources: dict[str, str], summary: dict[str, Any
             storage.copy_all({f"{out}/{name}": sources[name] for name in names[start : start + _BATCH]})
         finally:
             still_ours()
+    # One that is there may be the user's own.
+    if not storage.exists(f"{out}/{_STYLE}"):
+        storage.write(f"{out}/{_STYLE}", styles.weed_cover())
     storage.write(f"{out}/{SUMMARY}", json.dumps(summary, indent=1, ensure_ascii=False))
     still_ours()
     if stale:

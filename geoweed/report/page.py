@@ -18,8 +18,9 @@ from geoweed.jit import Array
 from geoweed.prescription import frame
 from geoweed.prescription.export import Export, shortfalls
 from geoweed.prescription.ground import Ground, grown, lay_out
-from geoweed.prescription.package import read_package
-from geoweed.prescription.plan import Plan
+from geoweed.prescription.package import note_outdated, read_package
+from geoweed.prescription.plan import ZONE_COLOURS, Plan
+from geoweed.prescription.products import unnamed_species
 from geoweed.prescription.settings import SpraySettings
 from geoweed.products import pictures
 from geoweed.products.result import Result, open_result
@@ -27,7 +28,6 @@ from geoweed.report.html import data_url, fill
 
 _MAP_PX = 3000
 _SMALLEST_PLANT_PX = 4
-_ZONE_COLOURS = {"sprayed": (0, 120, 255, 90), "unknown": (255, 200, 0, 150), "excluded": (30, 30, 30, 160)}
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Outcome:
     sprayed_share: float
     weeds_covered: float
     weeds_left: int
-    """Sure weeds outside the sprayed zones."""
+    """Sure weeds that get no product for their species."""
     unknown_ha: float
+    unknown_sprayed_ha: float
 
     def notes(self, plan: Plan, exports: Sequence[Export]) -> list[str]:
         """All that there is to say of a prescription, on the console and in its report."""
@@ -53,16 +54,27 @@ class Outcome:
 
 
 def outcome_of(plan: Plan, ground: Ground) -> Outcome:
-    on = plan.zones.polygons[plan.zones.rates.any(axis=1)]
-    sprayed, weeds = burn.touched(on, np.ones(len(on)), ground.grid, plan.grid.crs, 0.01) > 0, ground.weeds
-    counted = ground.inside[weeds.cell]
+    weeds, zones = ground.weeds, plan.zones
+    species, counted = list(set(weeds.species)), ground.inside[weeds.cell]
+    treated, rest = np.zeros(len(counted), bool), unnamed_species(plan.products, species)
+    for product, rates in zip(plan.products, zones.rates.T, strict=True):
+        sprayed = _cells_of(zones.polygons[rates > 0], ground)[weeds.cell]
+        treated |= sprayed & np.isin(weeds.species, product.named(species) if product.species else rest)
+    unknown, cell_ha = ground.unknown & ground.allowed, plan.field_ha / max(ground.inside.sum(), 1)
     return Outcome(
         field_ha=plan.field_ha,
         sprayed_share=plan.totals().sprayed_ha / plan.field_ha,
-        weeds_covered=weeds.covered_share(sprayed, counted),
-        weeds_left=int((weeds.is_sure & counted & ~sprayed[weeds.cell]).sum()),
-        unknown_ha=ground.unknown_share * plan.field_ha,
+        weeds_covered=weeds.share_of(treated, counted),
+        weeds_left=int((weeds.is_sure & counted & ~treated).sum()),
+        unknown_ha=float(unknown.sum() * cell_ha),
+        unknown_sprayed_ha=float(
+            unknown.any() and (unknown & _cells_of(zones.polygons[zones.rates.any(axis=1)], ground)).sum() * cell_ha
+        ),
     )
+
+
+def _cells_of(polygons: Array, ground: Ground) -> Array:
+    return burn.touched(polygons, np.ones(len(polygons)), ground.grid, ground.grid.crs, 0.01) > 0
 
 
 def write_report(
@@ -88,6 +100,8 @@ def write_report(
         ground = Ground.of(result, plan.field, plan.grid, plan.settings)
         page = render(result, ground, plan, outcome_of(plan, ground))
     storage.write(out, page)
+    if prescription is not None:
+        note_outdated(prescription, plan)
 
 
 def render(
@@ -128,11 +142,11 @@ def _mixes(plan: Plan) -> list[dict[str, Any]]:
     """Each product's totals beside a blanket spray of all that may be sprayed."""
     rows = []
     blanket_ha = shapely.area(plan.zones.polygons[plan.zones.reasons != "excluded"]).sum() * plan.ground_scale / 1e4
-    for product, row in zip(plan.products, plan.totals().products, strict=True):
+    for product, row, own in zip(plan.products, plan.totals().products, plan.zones.rates.T, strict=True):
         blanket = blanket_ha * product.top_rate * product.units.per_hectare
         saving = 1 - row["mix"] / blanket if blanket else 0
         money = None if product.price is None else saving * blanket_ha * product.price
-        rates = ", ".join(f"{rate:g}" for _, rate in product.levels)
+        rates = ", ".join(f"{rate:g}" for rate in np.unique(own[own > 0])) or "0"
         rows.append(row | {"rate": f"{rates} {product.unit}", "blanket": blanket, "saving": saving, "money": money})
     return rows
 
@@ -157,18 +171,18 @@ def _map(result: Result, ground: Ground, plan: Plan | None, settings: SpraySetti
     if plan:
         grid, kinds = _zone_picture(plan)
         image = Image.fromarray(kinds)
-        image.putpalette(np.array([(0, 0, 0, 0), *_ZONE_COLOURS.values()], np.uint8).tobytes(), "RGBA")
+        image.putpalette(np.array([(0, 0, 0, 0), *ZONE_COLOURS.values()], np.uint8).tobytes(), "RGBA")
         layers.insert(1, placed(grid) | {"name": "zones", "url": data_url(pictures.encoded(image, "png"), "png")})
     rings = shapely.get_rings(
         vectors.polygons_of(ground.field.boundary.simplify(max(east - west, north - south) / _MAP_PX))
     )
     outline = "".join("M" + "L".join(f"{x - west:.2f} {north - y:.2f}" for x, y in ring.coords) + "Z" for ring in rings)
-    legend = {name: f"rgb{colour[:3]}" for name, colour in _ZONE_COLOURS.items()}
+    legend = {name: f"rgb{colour[:3]}" for name, colour in ZONE_COLOURS.items()}
     return {"width": east - west, "height": north - south, "layers": layers, "outline": outline, "legend": legend}
 
 
 def _zone_picture(plan: Plan) -> tuple[Grid, Array]:
-    """Kinds of zone, numbered as `_ZONE_COLOURS` from 1, on cells that divide or gather the machine's."""
+    """Kinds of zone, numbered as `ZONE_COLOURS` from 1, on cells that divide or gather the machine's."""
     fit = _MAP_PX / max(plan.grid.window.shape)
     scale = 1 / min(int(fit), 8) if fit >= 1 else 1 / fit
     grid = frame.covering(plan.grid.corners(), plan.grid.transform @ Affine.scale(scale), plan.grid.crs)

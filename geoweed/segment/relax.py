@@ -6,17 +6,20 @@ times the share of its neighbours that have another label.
 
 import numpy as np
 
+from geoweed.errors import GeoweedError
 from geoweed.features import cooccurrence
+from geoweed.features.photo import check_picture
 from geoweed.features.regions import region_texture
 from geoweed.jit import Array, kernel
 from geoweed.segment.graph import Graph
 from geoweed.segment.runs import components, count_of
 from geoweed.segment.split import Regions, best_neighbours, diagonal_classes, split
+from geoweed.settings import check_choice
 
 METHODS = ("graph", "two-scale", "pixel", "multiscale")
 _MOST_SWEEPS = 30
 _PIXEL_WEIGHT = 12.0
-_TEXTURE_SCALE = 3.0
+_TEXTURE_SCALE, _WIDEST_CLASS = 3.0, 2.5
 _TEXTURE = np.array([cooccurrence.FEATURES.index(name) for name in ("asm", "homogeneity")])
 
 
@@ -30,8 +33,12 @@ def segment_array(
     grey: Array, method: str = "graph", valid: Array | None = None, noise: float | None = None, smoothness: float = 1.0
 ) -> Array:
     """int32 regions from 1 for a (y, x) uint8 picture, with 0 where it is not valid."""
-    valid = np.ones(grey.shape, bool) if valid is None else valid
-    grey = np.ascontiguousarray(grey)
+    check_choice("method", method, METHODS)
+    check_picture(grey, ())
+    if valid is not None and np.shape(valid) != grey.shape:
+        raise GeoweedError(f"valid has the shape {np.shape(valid)}, but the picture {grey.shape}")
+    valid = ~np.ma.getmaskarray(grey) & (True if valid is None else np.asarray(valid, bool))
+    grey, valid = np.ascontiguousarray(grey), np.ascontiguousarray(valid)
     if not valid.any():
         return np.zeros(grey.shape, np.int32)
     scaled = grey / np.float32(noise or noise_of(grey, valid))
@@ -46,11 +53,23 @@ def segment_array(
         labels = regions.merged(_relax_graph(regions.graph, features, regions.area, smoothness)).plane()
         sides: tuple[int, ...] = (1,) if method == "two-scale" else ()
     else:
-        labels = diagonal_classes(grey, valid, max(grey.shape))
+        labels = _narrowed(diagonal_classes(grey, valid, max(grey.shape)), scaled)
         sides = (1,) if method == "pixel" else (4, 2, 1)
     if sides:
         labels = _relax_pixels(scaled, labels, sides, smoothness * _PIXEL_WEIGHT)
     return Regions.of(labels).plane()
+
+
+def _narrowed(labels: Array, values: Array) -> Array:
+    """Halve each class that is much wider than the noise. A real field's diagonal often has one peak for all."""
+    while True:
+        count = np.bincount(labels.ravel()).clip(1)
+        mean, square = (np.bincount(labels.ravel(), power.ravel()) / count for power in (values, values**2))
+        is_wide = (square - mean**2 > _WIDEST_CLASS**2) & (np.arange(len(count)) > 0)
+        if not is_wide.any():
+            return labels
+        number = np.arange(len(count)) + np.cumsum(is_wide) - is_wide
+        labels = (number[labels] + (is_wide[labels] & (values > mean[labels]))).astype(np.int32)
 
 
 def _label_means(features: Array, area: Array, label: Array) -> Array:
@@ -153,6 +172,8 @@ def _sweep_pixels(values: Array, means: Array, weight: float, labels: Array) -> 
 
 def vinet(first: Array, second: Array) -> float:
     """Vinet's distance between two segmentations: the percent of pixels left once regions are paired by overlap."""
+    if np.shape(first) != np.shape(second):
+        raise GeoweedError(f"the segmentations differ in shape: {np.shape(first)} and {np.shape(second)}")
     a, b = (np.unique(labels, return_inverse=True)[1].ravel().astype(np.int64) for labels in (first, second))
     keys, overlap = np.unique(a << 32 | b, return_counts=True)
     taken_a, taken_b, matched = set(), set(), 0

@@ -7,13 +7,14 @@ import numpy as np
 
 from geoweed import accuracy, storage
 from geoweed.classes import ClassInfo, implied_role, role_table, split_names
-from geoweed.errors import GeoweedError
+from geoweed.errors import GeoweedError, warn
 from geoweed.imagery.rasters import open_raster
 from geoweed.products.cells import WEEDY_M2, count_cells
 from geoweed.products.result import Result, open_result
 from geoweed.training.labels import RasterLabels, raster_names
 
 _SIDE_PX = 2048
+_SHAPE_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".csv")
 
 
 def evaluate(
@@ -24,6 +25,8 @@ def evaluate(
     `truth` is a raster of codes on any grid. Without `class_names`, its codes are taken to be the result's own.
     Only pixels that are both labelled and mapped count.
     """
+    if storage.name_of(truth).lower().endswith(_SHAPE_SUFFIXES):
+        raise GeoweedError(f"{storage.redact(truth)} holds shapes, but the truth is a raster of codes: rasterise it")
     result = open_result(result)
     grid, cell, classes = result.grid, tuple(result.summary["cell_px"]), list(result.classes)
     names = split_names(class_names) if class_names else raster_names(truth) or [entry.name for entry in classes]
@@ -54,6 +57,12 @@ def evaluate(
     if not matrix[1:].any():
         raise GeoweedError(
             f"no label in {storage.redact(truth)} lies on the mapped ground: check that it is the same field"
+        )
+    labelled = matrix[1:].sum() * grid.pixel_size_m**2 / result.summary["areas_m2"]["imaged"]
+    if labelled < 0.5 and not matrix[recode[-1]].any():
+        warn(
+            f"{storage.redact(truth)} labels {labelled:.0%} of the ground, and none as {names[-1]}. Check that its "
+            "codes count from 1: 0 is unlabelled."
         )
     weedy, marked = weed_px >= 0.998 * WEEDY_M2 / grid.pixel_size_m**2
     return accuracy.scores(matrix[1:, 1:], classes) | {

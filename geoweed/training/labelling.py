@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 import shapely
@@ -13,6 +12,7 @@ from geoweed.classes import ClassInfo, implied_role, new_class, split_names
 from geoweed.errors import GeoweedError
 from geoweed.imagery.mosaic import Image, open_source
 from geoweed.jit import Array
+from geoweed.products import styles
 from geoweed.products.result import Result, open_result
 from geoweed.settings import check_range
 from geoweed.training.suggestions import suggestions
@@ -23,6 +23,8 @@ def new_labels(image: Image, out: storage.Location, classes: str | Sequence[str]
     entries: list[ClassInfo] = []
     for name in filter(None, dict.fromkeys(split_names(classes))):
         entries.append(new_class(len(entries) + 1, name, implied_role(name) or "weed", entries))
+    if not entries:
+        raise GeoweedError("name the classes, as in --classes soil,crop,weed")
     nothing = np.empty(0, object)
     _write(
         out,
@@ -39,7 +41,11 @@ def suggest_labels(result: storage.Location | Result, out: storage.Location, cou
     found, name_of = suggestions(result, count), {entry.code: entry.name for entry in result.classes}
     if not len(found.code):
         raise GeoweedError(f"{storage.redact(result.location)} has no plants to ask about")
-    points = shapely.points(*result.grid.xy(found.row + 0.5, found.column + 0.5))
+    row, column = found.row + 0.5, found.column + 0.5
+    # QGIS shows an image with no georeference at (column, -row).
+    points = shapely.points(
+        *result.grid.xy(row, column) if result.summary["image"].get("is_placed", True) else (column, -row)
+    )
     columns = {"suggested": [name_of[code] for code in found.code], "probability": found.probability}
     _write(out, result.grid.crs, result.classes, {"labels": ("Point", points, columns)})
     return len(points)
@@ -60,55 +66,8 @@ def _write(
         path = Path(scratch, "labels.gpkg")
         for name, (kind, shapes, columns) in layers.items():
             vectors.write_layer(path, name, shapes, {"class": np.full(len(shapes), None), **columns}, crs, kind)
-        # QGIS applies a default style that it finds in this table.
-        styles = {"f_table_name": list(layers), "styleQML": [_style(kind, classes) for kind, _, _ in layers.values()]}
-        same = {
-            "f_table_catalog": "",
-            "f_table_schema": "",
-            "f_geometry_column": "geom",
-            "styleName": "geoweed",
-            "styleSLD": "",
-            "useAsDefault": True,
-            "description": "",
-            "owner": "",
-            "ui": "",
-            "update_time": "",
-        }
-        vectors.write_layer(
-            path, "layer_styles", None, styles | {key: [value] * len(layers) for key, value in same.items()}, None, None
+        colours = {entry.name: (*entry.rgb, 40) for entry in classes} | {"": (0, 255, 255, 40)}
+        styles.add_to(
+            path, {name: styles.by_value(kind, "class", colours, is_choice=True) for name, (kind, *_) in layers.items()}
         )
         storage.copy(path, out)
-
-
-def _style(kind: str, classes: Sequence[ClassInfo]) -> str:
-    """Colours by class, and a drop-down list of the classes."""
-    root = Element("qgis", version="3.22", styleCategories="Symbology|Fields|Forms")
-    renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr="class")
-    categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
-    symbol_type, layer_class = ("fill", "SimpleFill") if kind == "Polygon" else ("marker", "SimpleMarker")
-    for number, (name, colour) in enumerate([*((entry.name, entry.rgb) for entry in classes), ("", (0, 255, 255))]):
-        SubElement(categories, "category", value=name, label=name or "to label", symbol=str(number), render="true")
-        layer = SubElement(
-            SubElement(symbols, "symbol", name=str(number), type=symbol_type, alpha="1"),
-            "layer",
-            {"class": layer_class},
-        )
-        options, rgb = SubElement(layer, "Option", type="Map"), ",".join(map(str, colour))
-        for key, value in {
-            "color": f"{rgb},40",
-            "outline_color": f"{rgb},255",
-            "outline_width": "0.5",
-            "size": "6",
-        }.items():
-            SubElement(options, "Option", name=key, type="QString", value=value)
-    widget = SubElement(
-        SubElement(SubElement(root, "fieldConfiguration"), "field", name="class"), "editWidget", type="ValueMap"
-    )
-    choices = SubElement(
-        SubElement(SubElement(widget, "config"), "Option", type="Map"), "Option", name="map", type="List"
-    )
-    for entry in classes:
-        SubElement(
-            SubElement(choices, "Option", type="Map"), "Option", name=entry.name, type="QString", value=entry.name
-        )
-    return tostring(root, "unicode")

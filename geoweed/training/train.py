@@ -49,7 +49,7 @@ def train(
     pixel_size_m: float | None = None,
     crs: str | None = None,
     method: str = "regions",
-    form: str = "soft",
+    form: str | None = None,
     check: bool = True,
 ) -> Model:
     """Train on one or several mosaics.
@@ -60,11 +60,13 @@ def train(
         class_names: The names of a label raster's codes, from 1.
         class_column: The column of a vector file or table that holds the class.
         roles: `soil`, `crop`, `weed` or `protect`, for each class whose name does not imply its role.
-        method: `regions`, or `patch` for Chapron & Assemat's SVM, whose `form` is `linear`, `rbf` or `soft`.
+        method: `regions`, or `patch` for Chapron & Assemat's SVM, whose `form` is `linear`, `rbf` or `soft` (default).
         check: Fit a second time without a quarter of the labelled ground, and score on that for `Model.accuracy`.
     """
     check_choice("method", method, ("regions", "patch"))
-    check_choice("form", form, list(FORMS))
+    if form and method != "patch":
+        raise GeoweedError("--form is for the patch SVM: add --method patch, or leave it out")
+    check_choice("form", form := form or "soft", list(FORMS))
     mosaics = [Mosaic.open(image, bands, pixel_size_m, crs) for image in _listed(images)]
     names = split_names(class_names) if class_names else []
     if len(set(names)) < len(names) or "" in names:
@@ -81,7 +83,7 @@ def train(
         [LabelledImage(view, [files[number]] if paired else files, classes) for number, view in enumerate(views)]
     )
     fit = partial(fit_patch, form=form) if method == "patch" else partial(fit_with_guesses, pixel_m=model.pixel_m)
-    return fitted(model, scenes, fit, check)
+    return fitted(model, scenes, fit, check).with_contrast_of(views)
 
 
 def _listed(one_or_more: Any) -> list[Any]:

@@ -76,7 +76,8 @@ def rows_model(mosaic: Mosaic) -> Model:
         raise GeoweedError(
             f"found rows in {mosaic.name}, but no plant between them to learn weeds from: train on a few labels"
         )
-    return fitted(replace(fallow, classes=ROW_CLASSES), scenes, partial(fit_pipeline, is_guessed=True), check=False)
+    model = fitted(replace(fallow, classes=ROW_CLASSES), scenes, partial(fit_pipeline, is_guessed=True), check=False)
+    return model.with_contrast_of([view])
 
 
 def _seeded(fallow: Model, view: View, evened: bool) -> list[Scene]:

@@ -1,12 +1,13 @@
 import geopandas
 import numpy as np
 import pytest
+import shapely
 from skimage.measure import label
 
 import geoweed
 from geoweed.segment.relax import METHODS
 from geoweed.segment.split import split
-from tests.helpers import read, write
+from tests.helpers import read, write, write_shapes
 
 
 def scene(height, width, noise=10):
@@ -62,7 +63,7 @@ def test_the_image_is_never_replaced_and_skipped_bands_do_not_count(tmp_path):
             analyse(image, out, overwrite=True)
     with pytest.raises(geoweed.GeoweedError, match="must end in"):
         geoweed.write_segments(image, tmp_path / "b.tif", polygons=tmp_path / "b.shp")
-    with pytest.raises(geoweed.GeoweedError, match="a file each"):
+    with pytest.raises(geoweed.GeoweedError, match=r"must end in \.tif"):
         geoweed.write_segments(image, tmp_path / "b.gpkg", polygons=tmp_path / "b.gpkg")
     named = write(tmp_path / "named.tif", np.stack([grey * 0, grey]), descriptions=("mean", "Contrast"))
     geoweed.write_segments(named, tmp_path / "d.tif", band="contrast")
@@ -70,3 +71,42 @@ def test_the_image_is_never_replaced_and_skipped_bands_do_not_count(tmp_path):
     geoweed.write_segments(write(tmp_path / "grey.tif", grey), tmp_path / "c.tif")
     assert (read(tmp_path / "b.tif") == read(tmp_path / "c.tif")).all()
     assert (read(tmp_path / "d.tif") == read(tmp_path / "c.tif")).all()
+
+
+def test_overwrite_replaces_only_what_these_commands_wrote(tmp_path):
+    image, other = (write(tmp_path / name, scene(100, 120)[0]) for name in ("a.tif", "other.tif"))
+    labels = write_shapes(tmp_path / "labels.gpkg", [shapely.Point(0, 0)])
+    (table := tmp_path / "yield.csv").write_text("region,tonnes\n1,40\n")
+    before = [path.read_bytes() for path in (other, labels, table)]
+    for run in (
+        lambda: geoweed.write_segments(image, other, overwrite=True),
+        lambda: geoweed.write_segments(image, tmp_path / "b.tif", polygons=labels, overwrite=True),
+        lambda: geoweed.write_texture(image, table, overwrite=True),
+    ):
+        with pytest.raises(geoweed.GeoweedError, match="never replaced"):
+            run()
+    assert before == [path.read_bytes() for path in (other, labels, table)]
+    for _ in range(2):
+        geoweed.write_segments(image, tmp_path / "b.tif", polygons=tmp_path / "b.gpkg", overwrite=True)
+        geoweed.write_texture(image, tmp_path / "c.tif", features="asm", directions="each", overwrite=True)
+        geoweed.write_texture(image, tmp_path / "c.csv", band="grey", distance=10, directions="spread", overwrite=True)
+
+
+@pytest.mark.parametrize("method", ["pixel", "multiscale"])
+def test_a_picture_with_one_peak_is_still_divided(method):
+    ramp = np.tile(np.linspace(20, 230, 200), (100, 1)) + np.random.default_rng(0).normal(0, 3, (100, 200))
+    regions = geoweed.segment_array(ramp.astype(np.uint8), method)
+    assert max(ramp[regions == number].std() for number in np.unique(regions)) < 12
+
+
+def test_arrays_that_kernels_cannot_take_are_refused():
+    grey = scene(60, 80)[0]
+    for wrong in (grey * np.uint16(257), grey / 255, grey[None], np.dstack([grey] * 3)):
+        with pytest.raises(geoweed.GeoweedError, match=r"uint8 of shape \(y, x\)"):
+            geoweed.segment_array(wrong)
+    with pytest.raises(geoweed.GeoweedError, match="two-scale"):
+        geoweed.segment_array(grey, "two_scale")
+    with pytest.raises(geoweed.GeoweedError, match="differ in shape"):
+        geoweed.vinet(grey, grey.T)
+    mask = np.uint8(255) * (grey > 100)
+    assert ((geoweed.segment_array(grey, valid=mask) > 0) == (mask > 0)).all()

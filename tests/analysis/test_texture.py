@@ -116,3 +116,13 @@ def test_bad_options(sim, cli, tmp_path, words):
         "error: " in cli("texture", sim / "train.tif", "-o", "a.tif", *words, fails=True)
         and not (tmp_path / "a.tif").exists()
     )
+
+
+def test_fractions_are_refused_and_masked_pixels_left_out():
+    grey = np.random.default_rng(0).integers(0, 64, (20, 30)).astype(float)
+    whole = geoweed.cooccurrence_features(grey[:, :15])
+    grey[:, 15:] = np.nan
+    for wrong in (grey, grey[:, :15] / 64):
+        with pytest.raises(geoweed.GeoweedError, match="whole numbers"):
+            geoweed.cooccurrence_features(wrong)
+    np.testing.assert_allclose(geoweed.cooccurrence_features(np.ma.masked_invalid(grey)), whole)

@@ -2,6 +2,7 @@ import importlib.util
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,6 +47,36 @@ def test_photos_as_cameras_save_them(tmp_path):
             tmp_path / f"{name}.png"
         )
     assert (read_photo(tmp_path / "a.png") == read_photo(tmp_path / "b.png")).all()
+
+
+def test_arrays_and_deep_files_are_read_as_plain_files_are(tmp_path):
+    grey = np.random.default_rng(0).integers(0, 256, (600, 700), np.uint8)
+    Image.fromarray(grey).save(tmp_path / "plain.png")
+    Image.fromarray(grey * np.uint16(16)).save(tmp_path / "12-bit.tif")
+    Image.fromarray(grey / np.float32(255)).save(tmp_path / "float.tif")
+    for photo in (grey, np.dstack([grey] * 3), Image.fromarray(grey), tmp_path / "12-bit.tif", tmp_path / "float.tif"):
+        np.testing.assert_allclose(read_photo(photo), read_photo(tmp_path / "plain.png").astype(int), atol=1)
+    with pytest.raises(geoweed.GeoweedError, match="uint8"):
+        read_photo(grey / 255)
+
+
+@pytest.mark.parametrize(("shots", "copies"), [(1, 1), (12, 2)])
+def test_one_picture_or_copies_of_each_still_name_new_ones(examples, tmp_path, shots, copies):
+    unseen = []
+    for folder in (path for path in examples.iterdir() if path.is_dir()):
+        (tmp_path / folder.name).mkdir()
+        pictures = sorted(folder.iterdir())
+        unseen += pictures[shots : shots + 10]
+        for number, path in enumerate(pictures[:shots] * copies):
+            shutil.copy(path, tmp_path / folder.name / f"{number}.png")
+    assert geoweed.train_species(tmp_path, features="texture").predict(unseen).count(None) < len(unseen) / 4
+
+
+def test_a_species_that_the_model_knows_keeps_its_code(model, species):
+    classes = naming._with_species(model.classes, replace(species, names=("dock", "weed_grass")))
+    assert {entry.code: entry.name for entry in classes} == dict(
+        enumerate(["soil", "crop", "weed", "weed_grass", "dock"], 1)
+    )
 
 
 def test_the_commands_with_stray_files(examples, cli, tmp_path):

@@ -1,4 +1,5 @@
 import os
+import warnings
 from pathlib import Path
 
 import geopandas
@@ -11,6 +12,7 @@ import geoweed
 from geoweed import GeoweedError, Product
 from geoweed.classes import assign_roles
 from geoweed.errors import GeoweedWarning
+from geoweed.prescription.products import species_of_products
 from tests import servers
 from tests.helpers import CROP, DOCK, FAINT, GRASS, NORTH, ODD, TREE, UTM, WEST, bare, painted_result, put, write_shapes
 from tests.prescription.readers import litres, read_export, sprayed
@@ -281,7 +283,38 @@ def test_a_dose_typed_into_a_zone_is_pointed_out(zones, tmp_path):
     edited.replace({"rate": {150: 1.5}}).to_file(package := tmp_path / "rx/prescription.gpkg", layer="zones")
     with pytest.warns(GeoweedWarning) as warned:
         geoweed.export(package, tmp_path / "out", "kml")
-    assert "1.5 L/ha" in str(warned[-1].message)
+    assert any("1.5 L/ha" in str(note.message) for note in warned)
+
+
+def test_the_report_follows_each_product_and_rate_of_an_edited_file(zones, field, tmp_path):
+    products = [Product(200, "Docks", species="weed_dock"), Product(100, "All", species=["weed_dock", "weed_grass"])]
+    edited = zones(boundary=field[1], buffer_m=0.2, products=products, unknown="skip")
+    edited.loc[edited.intersects(point(6.12, 2.57)), ["rate", "rate_1", "rate_2"]] = 150, 150, 0
+    edited.to_file(tmp_path / "rx/prescription.gpkg", layer="zones")
+    geoweed.write_report(field[0], tmp_path / "report.html", tmp_path / "rx")
+    page = (tmp_path / "report.html").read_text()
+    assert "no product for their species: 1." in page and "150, 200 L/ha" in page and "of which 0 ha is" in page
+
+
+def test_edits_that_leave_ground_or_old_files_are_pointed_out(zones, field, tmp_path):
+    zones(boundary=field[1], buffer_m=0.2, format=["isoxml", "kml"])
+
+    def notes():
+        with warnings.catch_warnings(record=True, action="always") as warned:
+            geoweed.export(tmp_path / "rx", tmp_path / "rx", "kml", overwrite=True)
+        return " ".join(str(note.message) for note in warned)
+
+    assert "last edit" not in notes()
+    moved = geopandas.GeoDataFrame(geometry=[point(10, 15).buffer(10, cap_style="square")], crs=UTM)
+    moved.to_file(tmp_path / "rx/prescription.gpkg", layer="boundary")
+    said = notes()
+    assert "100 m² of the field has no zone" in said and "lies outside the boundary" in said
+    assert "TASKDATA, report.html in" in said
+
+
+def test_a_species_with_a_comma_can_be_typed():
+    products = [Product(100, "A", species="Grass, tall"), Product(200)]
+    assert species_of_products(products, ["dock", "grass, tall"]) == [["grass, tall"], ["dock"]]
 
 
 def test_exports_follow_an_edited_file(zones, field, tmp_path):

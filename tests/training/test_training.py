@@ -217,7 +217,13 @@ def test_labels_drawn_in_qgis_on_an_image_with_no_georeference(sim, clicks, tmp_
     labels = write_shapes(
         tmp_path / "a.gpkg", shapely.points(columns, -rows), None, **{"class": clicks["class"].values}
     )
-    assert miou(sim, geoweed.train(image, labels, pixel_size_m=pixel_m, method="patch", check=False), tmp_path) > 60
+    model = geoweed.train(image, labels, pixel_size_m=pixel_m, method="patch", check=False)
+    assert miou(sim, model, tmp_path) > 60
+    geoweed.suggest_labels(
+        geoweed.map_to_folder(image, model, tmp_path / "b", pixel_size_m=pixel_m), tmp_path / "b.gpkg"
+    )
+    asked = geopandas.read_file(tmp_path / "b.gpkg", layer="labels").geometry
+    assert np.mean(read(sim / "labels.tif")[-asked.y.astype(int), asked.x.astype(int)] > 1) > 0.7
 
 
 def test_a_class_with_no_labels_is_refused(sim):
@@ -255,7 +261,7 @@ def test_held_out_accuracy_foretells_a_new_field(sim, model, result):
     assert model.accuracy["miou"] == pytest.approx(geoweed.evaluate(result, sim / "truth.tif")["miou"], abs=5)
 
 
-@pytest.mark.parametrize("change", ["uint16", "darker", "float", "greener", "coarser"])
+@pytest.mark.parametrize("change", ["uint16", "darker", "float", "greener", "hazy", "coarser"])
 def test_a_model_carries_over(sim, model, result, tmp_path, change):
     rgb, options = read(sim / "field.tif"), {}
     if change == "coarser":
@@ -265,6 +271,7 @@ def test_a_model_carries_over(sim, model, result, tmp_path, change):
         "uint16": rgb * np.uint16(60),
         "darker": (rgb * 0.7).astype(np.uint8),
         "greener": (rgb * np.array([0.8, 1, 0.8])[:, None, None]).astype(np.uint8),
+        "hazy": (rgb * 0.65 + 55).astype(np.uint8),
         "float": rgb / np.float32(255),
         "coarser": rgb.reshape(3, 625, 2, 1125, 2).mean(axis=(2, 4)).astype(np.uint8),
     }[change]
@@ -272,8 +279,20 @@ def test_a_model_carries_over(sim, model, result, tmp_path, change):
         write(tmp_path / "a.tif", values, like=sim / "field.tif", **options), model, tmp_path / "out"
     )
     before, after = (geoweed.evaluate(each, sim / "truth.tif")["miou"] for each in (result, other))
-    assert after > before - (14 if change == "coarser" else 1) and other.summary["areas_m2"]["doubtful"] < 1
+    assert after > before - {"coarser": 14, "hazy": 5}.get(change, 1) and other.summary["areas_m2"]["doubtful"] < 1
     assert any("a cast of" in note for note in other.summary["notes"]) == (change == "greener")
+    assert (other.summary["image"]["saturation"] > 1) == (change == "hazy")
+
+
+def test_pale_plants_on_the_same_soil_are_not_taken_for_haze(sim, model, tmp_path):
+    rgb, truth = read(sim / "field.tif"), read(sim / "truth.tif")
+    rgb[:, truth > 1] = 0.6 * rgb[:, truth > 1] + 0.4 * rgb[:, truth == 1].mean(axis=1, keepdims=True)
+    assert model.balanced_view(Mosaic.open(write(tmp_path / "a.tif", rgb, like=sim / "field.tif"))).saturation == 1
+
+
+def test_truth_that_counts_from_zero_is_pointed_out(sim, result, tmp_path):
+    with pytest.warns(GeoweedWarning, match="count from 1"):
+        geoweed.evaluate(result, write(tmp_path / "a.tif", read(sim / "truth.tif") - 1, like=sim / "truth.tif"))
 
 
 def test_fallow(tmp_path):
