@@ -188,6 +188,8 @@ def carry_over(bench):
             transform,
             crs,
         ),
+        "in haze, as a fifth of the light": ((0.8 * rgb + 0.3 * rgb.mean()).astype(np.uint8), transform, crs),
+        "with 60% of the saturation": ((0.6 * rgb + 0.4 * rgb.mean(axis=0)).astype(np.uint8), transform, crs),
         "at twice the pixel size": (halved, transform @ Affine.scale(2), crs),
     }.items():
         shape = dict(zip(("count", "height", "width"), values.shape, strict=True))
