@@ -97,12 +97,16 @@ def available_cores() -> int:
 
 def with_retries(task: Task) -> Any:
     """Every task can be repeated, so a store that is briefly away costs only time."""
-    for wait in RETRY_WAITS_S:
+    waits = list(RETRY_WAITS_S)
+    while True:
         try:
             return task()
-        except StorageError:
-            time.sleep(wait)
-    return task()
+        except GeoweedError as error:
+            if not (waits and isinstance(error, StorageError)):
+                # GDAL's errors cannot be sent from a worker, and would take this one's type with them.
+                error.__context__ = error.__cause__ = None
+                raise
+            time.sleep(waits.pop(0))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Files at local paths or fsspec URLs. Object stores cannot rename or lock, so nothing here needs either."""
 
 import errno
+import glob
 import os
 import posixpath
 import re
@@ -21,6 +22,7 @@ from geoweed.errors import GeoweedError, StorageError
 type Location = str | os.PathLike[str]
 
 DRAFT_SUFFIX = ".part"
+_SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]*@|(?<=[\w/])\?[\w%.-]+=[^\s'\"]*")
 
 
@@ -74,7 +76,8 @@ def explained(action: str, location: Location) -> Iterator[None]:
     except GeoweedError:
         raise
     except FileNotFoundError as error:
-        raise GeoweedError(f"cannot {action} {redact(location)}: no such file or folder") from error
+        missing = "bucket" if "bucket does not exist" in str(error) else "file or folder"
+        raise GeoweedError(f"cannot {action} {redact(location)}: no such {missing}") from error
     except Exception as error:
         if not is_url(location) and not isinstance(error, OSError):
             raise
@@ -202,7 +205,8 @@ def remove(location: Location) -> None:
         if not is_url(location) and os.path.isdir(path):
             shutil.rmtree(path, ignore_errors=True)
         else:
-            store.rm(path, recursive=True)
+            # A store takes `field [1]` for a pattern, and would remove `field 1`.
+            store.rm(glob.escape(path) if is_url(location) else path, recursive=True)
 
 
 def refuse_existing(location: Location, overwrite: bool) -> None:
@@ -227,8 +231,13 @@ def local_copy(location: Location) -> Iterator[Path]:
         return
     with scratch() as folder:
         url, target = os.fspath(location), folder / name_of(location)
-        target.write_bytes(read(url))
-        for suffix in (".shx", ".dbf", ".prj", ".cpg") if url.lower().endswith(".shp") else ():
-            if exists(url[:-4] + suffix):
-                target.with_suffix(suffix).write_bytes(read(url[:-4] + suffix))
+        if is_folder(url):
+            parts = {
+                f"{url}/{name}": target / name for name in files_under(url, 1) if name.lower().endswith(_SHAPEFILE)
+            }
+        else:
+            suffixes = _SHAPEFILE[1:] if url.lower().endswith(".shp") else ()
+            beside = {url[:-4] + cased: target.with_suffix(own) for own in suffixes for cased in (own, own.upper())}
+            parts = {url: target} | {part: path for part, path in beside.items() if exists(part)}
+        copy_all({path: part for part, path in parts.items()})
         yield target

@@ -17,9 +17,13 @@ _NOT_TO_SPRAY = ("3", "4", "5", "6", "11", "12")
 def find(location: storage.Location) -> str | None:
     """The task file at or under a location, in any letter case."""
     address = storage.absolute(location)
+    if address.lower().endswith(".zip") and b"TASKDATA.XML" in storage.read(address).upper():
+        raise GeoweedError(f"{storage.redact(location)} holds a task set: unzip it, and name its folder")
     if not storage.is_folder(address):
         return address if address.lower().endswith(".xml") else None
     found = [name for name in storage.files_under(address, depth=2) if storage.name_of(name).lower() == "taskdata.xml"]
+    if len(found) > 1:
+        raise GeoweedError(f"{storage.redact(location)} has several task sets: name one, such as {found[0]}")
     return f"{address}/{found[0]}" if found else None
 
 

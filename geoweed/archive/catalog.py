@@ -99,7 +99,7 @@ def _moment(flight: Flight) -> datetime.datetime:
         )
     else:
         moment = datetime.datetime.fromisoformat(flight.date)
-    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+    return moment.astimezone(datetime.UTC) if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
 
 
 def _projection(grid: Grid) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from fsspec.utils import glob_translate
 
@@ -194,8 +195,8 @@ def _stac_items(location: str, seen: set[str]) -> Iterator[tuple[dict[str, Any],
 
 
 def _resolved(href: str, document: str) -> str:
-    return (
-        href
-        if storage.is_url(href) or href.startswith("/")
-        else storage.joined(storage.redact(document).rpartition("/")[0], href)
-    )
+    if storage.is_url(href):
+        return href
+    path = href if href.startswith("/") else storage.joined(storage.redact(document).rpartition("/")[0], href)
+    # STAC asks for encoded links, but pystac writes them as they are.
+    return unquote(path) if "%" in href and not storage.exists(path) else path

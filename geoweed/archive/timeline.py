@@ -1,5 +1,6 @@
 """A field's flights as one lazy (time, y, x) dataset."""
 
+import datetime
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ def open_season(location: storage.Location, field: str | None = None, cell_m: fl
             f"{', '.join(map(repr, fields)) or 'no finished flight'}"
         )
     flights = [flight for flight in flights if field is None or tidy(flight[1].get("geoweed:field", "")) == tidy(field)]
-    flights.sort(key=lambda flight: (flight[1]["datetime"], flight[1]["id"]))
+    flights.sort(key=lambda flight: (_in_utc(flight[1]), flight[1]["id"]))
     results = [result for result, _ in flights]
     grid = common_grid(results, cell_m)
     chunks = da.core.normalize_chunks((1, _CHUNK, _CHUNK), (len(results), grid.height, grid.width))
@@ -51,13 +52,16 @@ def open_season(location: storage.Location, field: str | None = None, cell_m: fl
         for name in _LAYERS
     }
     when: dict[str, Any] = {
-        "time": np.array(
-            [properties["datetime"].removesuffix("Z")[:19] for _, properties in flights], "datetime64[ns]"
-        ),
+        "time": np.array([_in_utc(properties) for _, properties in flights], "datetime64[ns]"),
         "flight": ("time", [properties["id"] for _, properties in flights]),
         "date_is_known": ("time", [properties.get("geoweed:date_is_known", True) for _, properties in flights]),
     }
     return xr.Dataset(layers, stores.coordinates(grid) | when)
+
+
+def _in_utc(properties: dict[str, Any]) -> datetime.datetime:
+    moment = datetime.datetime.fromisoformat(properties["datetime"])
+    return moment.astimezone(datetime.UTC).replace(tzinfo=None, microsecond=0)
 
 
 class _Sources:

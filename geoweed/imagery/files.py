@@ -13,8 +13,8 @@ from geoweed.errors import GeoweedError
 from geoweed.imagery import unpacked
 from geoweed.imagery.bands import SPECTRAL, known_name, name_in_file_name
 from geoweed.imagery.border import is_fill
-from geoweed.imagery.grid import Grid, Window
-from geoweed.imagery.rasters import open_raster
+from geoweed.imagery.grid import Window
+from geoweed.imagery.rasters import grid_of, open_raster
 from geoweed.imagery.sources import Header, Source
 from geoweed.jit import Array
 
@@ -142,7 +142,7 @@ def _header(location: str) -> Header:
             raise GeoweedError(f"{storage.redact(location)} holds no image bands")
         tags = tuple(tag.name for tag in dataset.colorinterp)
         return Header(
-            storage.redact(location), Grid.of(dataset), dataset.dtypes[0], dataset.descriptions, tags,
+            storage.redact(location), grid_of(dataset, location), dataset.dtypes[0], dataset.descriptions, tags,
             dataset.nodata, dataset.block_shapes[0], dataset.driver,
         )  # fmt: skip
 

@@ -4,14 +4,17 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
+import affine
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from geoweed import storage
 from geoweed.errors import GeoweedError, StorageError
+from geoweed.imagery.grid import Grid
 from geoweed.imagery.remote import Remote
 
 GDAL_SETTINGS = {"GDAL_CACHEMAX": 12 << 20, "GDAL_NUM_THREADS": "1"}
@@ -59,6 +62,17 @@ def open_raster(location: storage.Location) -> Iterator[Any]:
     finally:
         if dataset:
             dataset.close()
+
+
+def grid_of(dataset: Any, location: storage.Location) -> Grid:
+    """GDAL finds no line in a text file that rasterio serves it, so a world file in a store is read here."""
+    grid, (stem, _, suffix) = Grid.of(dataset), os.fspath(location).rpartition(".")
+    if grid.transform.is_identity and storage.is_url(location) and suffix.isalnum():
+        for ending in (f"{suffix[0]}{suffix[-1]}w", f"{suffix}w", "wld"):
+            for name in filter(storage.exists, (f"{stem}.{ending.lower()}", f"{stem}.{ending.upper()}")):
+                with suppress(ValueError):
+                    return replace(grid, transform=affine.loadsw(storage.read_text(name)))
+    return grid
 
 
 @contextmanager

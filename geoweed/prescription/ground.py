@@ -23,6 +23,7 @@ from geoweed.products.cells import JUDGED_FROM
 from geoweed.products.result import Result
 
 _SAME_FARM_M = 50_000
+_FURTHEST_LINE_M = 10_000
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ def lay_out(
     bearing, anchor = frame.true_north(crs, points.mean(axis=0)) + (settings.heading_deg or 0), corners[0]
     if line is not None:
         ends = shapely.get_coordinates(line.to(crs))
-        if len(ends) < 2:
-            raise GeoweedError("the AB line has no length near this field")
+        if len(ends) < 2 or not edge.distance(shapely.multipoints(ends)) < _FURTHEST_LINE_M:
+            raise GeoweedError("the AB line lies over 10 km from the field: check that it is this field's, and its CRS")
         bearing, anchor = math.degrees(math.atan2(*(ends[-1] - ends[0]))), ends[0]
     grid = frame.machine_grid(points, crs, settings.cell_m, bearing, anchor)
     if boundary is None:

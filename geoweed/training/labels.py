@@ -15,7 +15,7 @@ from geoweed import storage, vectors
 from geoweed.classes import tidy
 from geoweed.errors import GeoweedError, warn
 from geoweed.imagery.grid import Grid, Window
-from geoweed.imagery.rasters import CLASS_NAMES_TAG, open_raster
+from geoweed.imagery.rasters import CLASS_NAMES_TAG, grid_of, open_raster
 from geoweed.imagery.view import View
 from geoweed.jit import Array
 from geoweed.tables import cell_text, column_key, parse_number, read_table
@@ -40,7 +40,7 @@ class RasterLabels:
     @property
     def is_placed(self) -> bool:
         with open_raster(self.location) as dataset:
-            return not dataset.transform.is_identity
+            return not grid_of(dataset, self.location).transform.is_identity
 
     def windows(self, image: Grid, grid: Grid, side: int) -> Iterator[tuple[Window, Array]]:
         """The labels in each square of a grid that has any."""
@@ -55,7 +55,7 @@ class RasterLabels:
                     yield window, codes
 
     def _grid(self, dataset: object, image: Grid) -> Grid:
-        own = Grid.of(dataset)
+        own = grid_of(dataset, self.location)
         if not own.transform.is_identity:
             return own
         if own.window != image.window:

@@ -283,6 +283,17 @@ def test_a_season_does_only_what_is_due(season, sim, cli):
     assert dates.weed_cover[0, :, -5].isnull().all()
 
 
+def test_flights_in_other_time_zones_are_put_in_order(season, sim):
+    add(season, "a.tif", "b.tif", source=sim / "train.tif")
+    (season / "season.yaml").write_text(
+        "model: model.gwm\nout: results\nflights:\n- {image: flights/a.tif, date: '2026-06-01T23:30:00-05:00'}\n"
+        "- {image: flights/b.tif, date: '2026-06-02T06:00:00+10:00'}"
+    )
+    geoweed.run_workflow(season / "season.yaml")
+    times = geoweed.open_season(season / "results").time.values
+    np.testing.assert_array_equal(times, np.array(["2026-06-01T20:00", "2026-06-02T04:30"], "datetime64[ns]"))
+
+
 def test_comparing_two_dates(tmp_path):
     crop = bare(20, 20)
     for south, east in np.random.default_rng(0).random((500, 2)) * 19:

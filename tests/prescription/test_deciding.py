@@ -312,6 +312,11 @@ def test_edits_that_leave_ground_or_old_files_are_pointed_out(zones, field, tmp_
     assert "TASKDATA, report.html in" in said
 
 
+def test_the_ab_line_of_a_far_field_is_refused(zones, tmp_path):
+    with pytest.raises(GeoweedError, match="over 10 km"):
+        zones(ab_line=write_shapes(tmp_path / "ab.gpkg", [shapely.LineString([point(0, 2e4), point(50, 2e4)])]))
+
+
 def test_a_species_with_a_comma_can_be_typed():
     products = [Product(100, "A", species="Grass, tall"), Product(200)]
     assert species_of_products(products, ["dock", "grass, tall"]) == [["grass, tall"], ["dock"]]
