@@ -170,6 +170,7 @@ def carry_over(bench):
     degrees = rasterio.warp.reproject(
         rgb, src_transform=transform, src_crs=crs, dst_crs="EPSG:4326", resampling=rasterio.warp.Resampling.cubic
     )
+    soil = ndimage.gaussian_filter(np.float32(_read(field / "test_truth.tif")[0] == 1), 0.8)
     halved = rgb.reshape(3, rgb.shape[1] // 2, 2, -1, 2).mean(axis=(2, 4)).round().astype(np.uint8)
     yield f"{field.name}'s test image", "mIoU", "doubtful %"
     for name, (values, placed, own_crs) in {
@@ -188,8 +189,9 @@ def carry_over(bench):
             transform,
             crs,
         ),
-        "in haze, as a fifth of the light": ((0.8 * rgb + 0.3 * rgb.mean()).astype(np.uint8), transform, crs),
+        "in haze": ((0.8 * rgb + 0.3 * rgb.mean()).astype(np.uint8), transform, crs),
         "with 60% of the saturation": ((0.6 * rgb + 0.4 * rgb.mean(axis=0)).astype(np.uint8), transform, crs),
+        "on soil 30% darker": ((rgb * (1 - 0.3 * soil)).astype(np.uint8), transform, crs),
         "at twice the pixel size": (halved, transform @ Affine.scale(2), crs),
     }.items():
         shape = dict(zip(("count", "height", "width"), values.shape, strict=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from geoweed import model_file, storage
@@ -12,7 +13,7 @@ from geoweed.imagery.mosaic import Mosaic
 from geoweed.imagery.view import View, normalise
 from geoweed.jit import Array
 from geoweed.method import refine
-from geoweed.method.balance import COARSEST_PIXEL_M, Contrast, Survey, soil_balance, survey
+from geoweed.method.balance import COARSEST_PIXEL_M, Contrast, Windows, correction, survey
 from geoweed.method.doubt import Familiar
 from geoweed.method.fallow import Fallow
 from geoweed.method.patch import PatchMethod
@@ -35,7 +36,7 @@ class Model(model_file.Stored):
     accuracy: dict[str, Any] | None = field(default=None, repr=False)
     """Scores on labels that a second fit did not see."""
     contrast: Contrast | None = field(default=None, repr=False)
-    """That of the palest training image, where soil and wide leaves showed. Formats 1 and 2 have none."""
+    """That of the training images, where soil and wide leaves showed. Formats 1 and 2 have none."""
 
     def view(self, mosaic: Mosaic, exposure: float) -> View:
         return View(mosaic, self.bands, tuple(level / exposure for level in self.levels), self.pixel_m)
@@ -44,25 +45,18 @@ class Model(model_file.Stored):
         """A view of a mosaic to map, with its exposure, any colour cast and any fading undone."""
         samples = mosaic.samples(self.bands)
         view = self.view(mosaic, mosaic.exposure(samples))
-        if not isinstance(self.method, Pipeline) or not (seen := self._survey(view, samples)):
+        if not isinstance(self.method, Pipeline) or mosaic.grid.pixel_size_m > COARSEST_PIXEL_M:
             return view
-        balance = soil_balance(self.method.palette, seen)
-        return replace(
-            view,
-            gains=tuple((balance * view.gains).tolist()),
-            saturation=self.contrast.saturation(seen.contrast) if self.contrast and seen.contrast else 1.0,
-            soil=tuple((balance * seen.soil).tolist()),
-        )
+        found = correction(self.method.palette, self.contrast, _normalised(samples, view))
+        return replace(view, **found._asdict() | {"gains": tuple((found.gains * view.gains).tolist())})
 
-    def with_contrast_of(self, views: Sequence[View]) -> Model:
-        surveys = (self._survey(view, view.mosaic.samples(self.bands)) for view in views)
-        found = [seen.contrast for seen in surveys if seen and seen.contrast]
-        return replace(self, contrast=min(found, key=lambda own: own.leaves, default=None))
-
-    def _survey(self, view: View, samples: Sequence[tuple[Array, Array]]) -> Survey | None:
-        if not isinstance(self.method, Pipeline) or view.mosaic.grid.pixel_size_m > COARSEST_PIXEL_M:
-            return None
-        return survey(self.method.palette, ((normalise(values, view.gains), valid) for values, valid in samples))
+    def with_contrast_of(self, views: Sequence[View], labelled: Windows) -> Model:
+        """The `labelled` windows show the field alone where a mosaic has trees round it."""
+        if not isinstance(self.method, Pipeline):
+            return self
+        whole = (_normalised(view.mosaic.samples(self.bands), view) for view in views)
+        surveys = [survey(self.method.palette, windows) for windows in chain([labelled], whole)]
+        return replace(self, contrast=Contrast.widest([seen.contrast for seen in surveys if seen and seen.contrast]))
 
     def check(self) -> bool:
         roles = [ROLES.index(entry.role) for entry in self.classes]
@@ -72,6 +66,10 @@ class Model(model_file.Stored):
             and self.pixel_m > 0
             and self.method.check(len(self.bands), len(self.classes))
         )
+
+
+def _normalised(samples: Sequence[tuple[Array, Array]], view: View) -> Windows:
+    return [(normalise(values, view.gains), valid) for values, valid in samples]
 
 
 def load_model(location: storage.Location | Model) -> Model:

@@ -28,6 +28,8 @@ class View:
     saturation: float = 1.0
     soil: tuple[float, ...] = ()
     """The colour that `saturation` leaves as it is."""
+    doubt: str = ""
+    """Why the model cannot judge any of it, if so."""
 
     @cached_property
     def scale(self) -> Scale:

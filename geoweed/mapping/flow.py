@@ -244,15 +244,18 @@ def _notes(job: Job, areas: dict[str, Any]) -> list[str]:
             "Colours are paler than in training, as in haze or from another camera, and were made "
             f"{job.view.saturation:.1f} times as strong. Check the faint weeds, or train on this flight."
         )
+    bound = "" if job.view.mosaic.boundary else " If some of the image is not the field, give --boundary."
     if is_too_coarse(job.grid, job.model):
         notes.append(
             f"The model learnt from pixels of {100 * job.model.pixel_m:.3g} cm and cannot judge pixels of {size}: "
             "all is doubtful."
         )
+    elif job.view.doubt:
+        notes.append(f"{job.view.doubt}. Small weeds are lost, so all is doubtful: train on this flight.{bound}")
     elif areas["doubtful"] > 0.02 * areas["imaged"]:
         share = areas["doubtful"] / areas["imaged"]
         notes.append(
-            f"{share:.0%} of the image is unlike the model's training images (shadow, haze, blur or other plants), "
-            "and is marked doubtful."
+            f"{share:.0%} of the image is unlike the model's training images (shadow, blur or other plants), "
+            f"and is marked doubtful.{bound}"
         )
     return notes

@@ -12,7 +12,6 @@ from geoweed.imagery.descent import Descent
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.view import MOST_ENLARGEMENT, View, working_scale
 from geoweed.jit import Array
-from geoweed.method.balance import MOST_RESTORED
 from geoweed.method.prediction import ALIGN_PX, NO_PROBABILITY, Prediction
 from geoweed.model import Model
 
@@ -76,7 +75,7 @@ def map_tile(view: View, model: Model, core: Window, picture_step: int = 0) -> t
     )
     del planes
     out = Prediction(*(scale.to_image(plane, inner, core) for plane in found.planes))
-    if is_too_coarse(view.mosaic.grid, model) or view.saturation > MOST_RESTORED:
+    if is_too_coarse(view.mosaic.grid, model) or view.doubt:
         out.doubtful[:] = 1
     if not imaged.all():
         outside = ~imaged

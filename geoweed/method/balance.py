@@ -1,36 +1,57 @@
-"""Undoing another flight's white balance and pale colours, as the soil and the leaves show them."""
+"""Another flight's light and colours, as its soil and leaves show them."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from geoweed.features.colour import BRIGHT, DARK_OFFSET, GREEN, PALE_GREEN, Palette
+from geoweed.features.colour import BRIGHT, DARK_OFFSET, GREEN, PALE_GREEN, PLANT_GREEN, SOIL_GREEN, Palette
 from geoweed.features.filters import grow, smooth
 from geoweed.jit import Array
 
 COARSEST_PIXEL_M = 0.02
 """In coarser pixels, small plants and the soil between them blend into one even colour."""
-MOST_RESTORED = 2.5
-"""Colours that need more saturation than this have lost their faint plants."""
 _LEVELLED = range(-40, 9)
 """How far the soil's greenness may be off for levelling to cope. It follows only soil that does not look green."""
-_SPREAD, _MOST, _STRAYS = 12, 0.5, 0.02
+_SPREAD, _MOST, _SOME_SOIL, _STRAYS = 12, 0.5, 0.1, 0.02
 _LEAF_CONTRAST, _SOME_LEAVES = 36, 0.0005
 _GRAIN_PX, _ON_SOIL = 8, 0.9
-_LEAF_PERCENT, _ENOUGH_LEAF_PX = 75, 300
-_FADED, _NOISIER, _MOST_SATURATION = 1.1, 1.5, 3.0
+_LEAF_PERCENT, _ENOUGH_LEAF_PX = 75, 1000
+_CLEAR_STEP, _WET = 1.1, 1.3
+_MOST_RESTORED, _MOST_SATURATION = 2.5, 3.0
+_GRAIN_POWER = 3
+"""Part of the grain is noise, which does not fade."""
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """In steps of greenness."""
+    """How the middles of wide leaves stand out from the soil. Blur does not reach there, so size matters little."""
 
     leaves: float
-    """Of the middles of wide leaves, over the soil. Blur does not reach there, so a plant's size matters little."""
+    """How much greener they are."""
+    light: float
+    """How many times as bright."""
     grain: float
-    """Of the soil, from one spot to the next."""
+    """How much the soil's own greenness changes from one spot to the next."""
+    brightness: float
+    """Of the soil."""
+
+    @classmethod
+    def widest(cls, parts: Sequence[Contrast]) -> Contrast | None:
+        """One by which none of these needs any correction."""
+        if not parts:
+            return None
+        leaves, light, grain, brightness = zip(*map(astuple, parts), strict=True)
+        return cls(min(leaves), max(light), min(grain), max(brightness))
+
+    def doubt(self, seen: Contrast) -> str:
+        """Why a flight would lose its small weeds whatever is done to its colours, if it would."""
+        if self.saturation(seen) > _MOST_RESTORED:
+            return "Colours are far paler than in training, as in thick haze"
+        if seen.light > _WET * self.light:
+            return "The soil is far darker beside the leaves than in training, as after rain"
+        return ""
 
     def saturation(self, seen: Contrast) -> float:
         """What brings colours back to this contrast.
@@ -39,7 +60,7 @@ class Contrast:
         Colours are never weakened, as that would lose weeds if it were wrong.
         """
         leaves, grain = self.leaves / seen.leaves, self.grain / seen.grain
-        return min(leaves, _NOISIER * grain, _MOST_SATURATION) if min(leaves, grain) > _FADED else 1.0
+        return min(leaves, grain**_GRAIN_POWER, _MOST_SATURATION) if min(leaves, grain) > _CLEAR_STEP else 1.0
 
 
 class Survey(NamedTuple):
@@ -49,8 +70,31 @@ class Survey(NamedTuple):
     contrast: Contrast | None
 
 
-def survey(palette: Palette, samples: Iterable[tuple[Array, Array]]) -> Survey | None:
-    """From (bands, valid) windows. None where no soil shows, as under a canopy or a carpet of weeds.
+class Correction(NamedTuple):
+    gains: Array
+    saturation: float = 1.0
+    soil: tuple[float, ...] = ()
+    doubt: str = ""
+
+
+type Windows = Sequence[tuple[Array, Array]]
+"""Each has its uint8 bands at the standard exposure, and the mask of its imaged ground."""
+
+
+def correction(palette: Palette, trained: Contrast | None, samples: Windows) -> Correction:
+    if not (seen := survey(palette, samples)):
+        excess = _overexposure(palette, trained, samples) if trained else 1
+        return Correction(np.full(len(palette.soil), 1 / excess))
+    gains = _soil_balance(palette, seen)
+    if not (trained and seen.contrast):
+        return Correction(gains)
+    return Correction(
+        gains, trained.saturation(seen.contrast), tuple((gains * seen.soil).tolist()), trained.doubt(seen.contrast)
+    )
+
+
+def survey(palette: Palette, samples: Windows) -> Survey | None:
+    """None where no soil shows, as under a canopy or a carpet of weeds.
 
     Soil is taken to be one pale, even colour that covers most of the ground, with some clear leaves beside it and
     hardly anything less green.
@@ -68,36 +112,53 @@ def survey(palette: Palette, samples: Iterable[tuple[Array, Array]]) -> Survey |
     if not shows_soil:
         return None
     pixels = np.hstack([bands[:, valid][:, ::7] for _, bands, valid in parts])
+    soil = np.median(pixels[:, is_soil], axis=1).clip(1)
     # Greenness stops at 0, which flattens the grain of soil that lies near it.
-    contrast = _contrast([(plane, valid) for plane, _, valid in parts], usual) if usual > 2 * _SPREAD else None
-    return Survey(np.median(pixels[:, is_soil], axis=1).clip(1), usual, contrast)
+    return Survey(soil, usual, _contrast(parts, usual, float(soil.mean())) if usual > 2 * _SPREAD else None)
 
 
-def _contrast(windows: Sequence[tuple[Array, Array]], soil: int) -> Contrast | None:
-    middles = np.concatenate([_leaf_middles(green.clip(soil) - np.uint8(soil), valid) for green, valid in windows])
-    if len(middles) < _ENOUGH_LEAF_PX:
+def _contrast(parts: Sequence[tuple[Array, Array, Array]], soil: int, brightness: float) -> Contrast | None:
+    greener, light = np.hstack([_leaf_middles(green, bands, valid, soil) for green, bands, valid in parts])
+    if len(greener) < _ENOUGH_LEAF_PX:
         return None
-    leaves = float(np.percentile(middles, _LEAF_PERCENT))
-    steps = np.sort(np.concatenate([_soil_steps(green, valid, soil + leaves / 3) for green, valid in windows]))
+    leaves = float(np.percentile(greener, _LEAF_PERCENT))
+    steps = np.sort(np.concatenate([_soil_steps(green, valid, soil + leaves / 3) for green, _, valid in parts]))
     # The largest steps lead onto a faint plant.
     steps = steps[: round(_ON_SOIL * len(steps))]
-    return Contrast(leaves, float(steps.mean())) if steps.any() else None
+    if not steps.any():
+        return None
+    return Contrast(leaves, float(np.median(light)) / brightness, float(steps.mean()), brightness)
 
 
-def _leaf_middles(greener: Array, valid: Array) -> Array:
+def _leaf_middles(green: Array, bands: Array, valid: Array, soil: int) -> Array:
+    """(2, n): their greenness over the soil, and their brightness."""
+    greener = green.clip(soil) - np.uint8(soil)
     edge = (greener <= 2 * _SPREAD) | (greener <= grow(greener, 1, 2, 4) // 2) | ~valid
-    return np.asarray(greener[grow(edge.view(np.uint8), 1, 2) == 0])
+    middle = grow(edge.view(np.uint8), 1, 2) == 0
+    return np.array([greener[middle], bands[:, middle].mean(axis=0)])
 
 
 def _soil_steps(green: Array, valid: Array, plant: float) -> Array:
     """The differences in greenness between spots that are clear of plants."""
     is_clear = grow(((green > plant) | ~valid).view(np.uint8), 1, 2, 4) == 0
-    spots = np.where(is_clear, green, np.nan)[::_GRAIN_PX, ::_GRAIN_PX]
+    spots = np.where(is_clear[::_GRAIN_PX, ::_GRAIN_PX], green[::_GRAIN_PX, ::_GRAIN_PX], np.nan)
     steps = abs(np.concatenate([np.diff(spots, axis=axis).ravel() for axis in (0, 1)]))
     return np.asarray(steps[np.isfinite(steps)])
 
 
-def soil_balance(palette: Palette, seen: Survey) -> Array:
+def _overexposure(palette: Palette, trained: Contrast, samples: Windows) -> float:
+    """How many times too bright the soil is, where a dark meadow or canopy has set the exposure."""
+    bare, imaged = [], 0
+    for bands, valid in samples:
+        colours = palette.colours(bands, valid)
+        bare.append(colours[BRIGHT][valid & (smooth(colours[GREEN], 1, 2) < (SOIL_GREEN + PLANT_GREEN) // 2)])
+        imaged += valid.sum()
+    brightness = np.concatenate(bare)
+    ratio = float(np.median(brightness)) / trained.brightness if len(brightness) > _SOME_SOIL * imaged else 1
+    return ratio if ratio > _CLEAR_STEP else 1
+
+
+def _soil_balance(palette: Palette, seen: Survey) -> Array:
     """A gain for each band that gives the soil its colour in training, where levelling would not cope."""
     if seen.greenness - int(palette.soil[GREEN]) in _LEVELLED:
         return np.ones(len(seen.soil))

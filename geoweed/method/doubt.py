@@ -11,7 +11,8 @@ from geoweed.method.describe import Description
 from geoweed.method.prediction import ALIGN_PX
 
 BLOCK_PX = ALIGN_PX
-REACH_PX = 2 * BLOCK_PX
+_CANOPY_BLOCKS = 2
+REACH_PX = (_CANOPY_BLOCKS + 1) * BLOCK_PX
 _ROW_STEP, _COARSE_PX = 4, 4
 _PALE_STEP, _MOSTLY_PALE = 8, 0.6
 _ENOUGH_SAMPLES, _ENOUGH_PLANT_PX = 2000, 1500
@@ -27,6 +28,8 @@ class Familiar:
     plants: Svm
     """Scores a region's look from 1, for the most usual, towards 0."""
     least_likeness: float
+    most_crop: float = 1.0
+    """A cover. Weeds among a much denser crop than in training pass for crop."""
 
     def doubtful_blocks(self, colours: Array, valid: Array, regions: Description, gate: int, blur: float) -> Array:
         """`gate` is the greenness that soil stays under."""
@@ -34,6 +37,7 @@ class Familiar:
         # An enlarged image is as soft as its pixels make it, and the model was trained for that.
         odd = (brightness < self.darkest) | (brightness > self.brightest) | (sharpness * blur**2 < self.least_sharpness)
         odd |= _pale_share(colours[GREEN], valid, gate) > _MOSTLY_PALE
+        odd |= crop_cover(regions, odd.shape) > self.most_crop
         return np.asarray(odd | (likeness(self.plants, regions, odd.shape) < self.least_likeness))
 
 
@@ -76,10 +80,20 @@ def _sample_rows(bright: Array, valid: Array, sums: Array) -> None:
 
 def likeness(plants: Svm, regions: Description, shape: tuple[int, ...]) -> Array:
     """The mean score of the vegetation round each block. NaN where there is too little to judge."""
-    block = regions.centre[:, 0] // BLOCK_PX * shape[1] + regions.centre[:, 1] // BLOCK_PX
     # Small parts are transposed within the cache.
-    scores = np.concatenate([plants.scores(part.T)[0] for part in np.array_split(regions.look, len(block) // 4096 + 1)])
-    weights = np.rint([regions.mass, regions.mass * scores * 100])
-    sums = np.array([np.bincount(block, weight, shape[0] * shape[1]).reshape(shape) for weight in weights], np.int64)
-    mass, total = window_sums(sums, 1)
+    parts = np.array_split(regions.look, len(regions) // 4096 + 1)
+    scores = np.concatenate([plants.scores(part.T)[0] for part in parts])
+    mass, total = _sums_near(regions, [regions.mass, regions.mass * scores * 100], shape, 1)
     return np.asarray(total / np.where(mass >= _ENOUGH_PLANT_PX, mass, np.nan) / 100)
+
+
+def crop_cover(regions: Description, shape: tuple[int, ...]) -> Array:
+    """The share of the ground round each block whose leaves look like crop."""
+    (mass,) = _sums_near(regions, [regions.crop_mass], shape, _CANOPY_BLOCKS)
+    return np.asarray(mass / ((2 * _CANOPY_BLOCKS + 1) * BLOCK_PX) ** 2)
+
+
+def _sums_near(regions: Description, weights: list[Array], shape: tuple[int, ...], radius: int) -> Array:
+    block = regions.centre[:, 0] // BLOCK_PX * shape[1] + regions.centre[:, 1] // BLOCK_PX
+    sums = [np.bincount(block, np.rint(weight), shape[0] * shape[1]).reshape(shape) for weight in weights]
+    return window_sums(np.array(sums, np.int64), radius)

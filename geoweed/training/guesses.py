@@ -82,7 +82,7 @@ def _guess(scene: Scene, pipeline: Pipeline, classes: Sequence[ClassInfo], kind:
     # A model of large weeds takes faint ones for soil. Taught so, no later round would find them.
     by_model[(by_model == 1) & ~own & leaf_like(colours, _HALF_PEAK, 1, 2, 4)] = 0
     plants = kind[best] > SOIL
-    seeds, in_row, _ = row_seeds(plants, pixel_m)
+    seeds, in_row, *_ = row_seeds(plants, pixel_m)
     with_rows = _corrected(by_model, best, seeds * ~own, found.likeliest_weed, kind)
     unlike, beside_crop = _unlike_crop(scene, colours, pipeline, plants, kind[with_rows] == CROP)
     # Context and rows call these crop. Taught so, each round would hide more of the weeds among the crop.

@@ -18,6 +18,7 @@ _PURE, _IMPURE, _PURITY_CELLS = 0.92, 0.5, 20
 _LARGE, _TINY = 0.15, 0.02
 """Shares of the usual size of a plant in the row."""
 _MOSTLY = 0.7
+_GIANT, _MEADOW_CELLS, _SOLID = 20, 45, 0.85
 
 
 class Seeds(NamedTuple):
@@ -27,14 +28,47 @@ class Seeds(NamedTuple):
     """The plants, of any size, that stand in a row that is mostly crop."""
     judged_px: int
     """How many of the plants' pixels are among rows."""
+    plant_px: int
+    """How many there are, without meadows and verges."""
 
 
 def row_seeds(plants: Array, pixel_m: float, evened: bool = False) -> Seeds:
     """From a mask of plants."""
-    distance, purity = _rows_at(plants, max(round(rows.CELL_M / pixel_m), 1), evened)
-    in_row = np.zeros_like(plants)
-    in_row[plants] = (distance < _ON_ROW) & (purity > _IMPURE)
-    return Seeds(_seeds(plants, distance, purity), in_row, int(np.isfinite(distance).sum()))
+    cell = max(round(rows.CELL_M / pixel_m), 1)
+    own = plants & ~_meadows(plants, cell)
+    distance, purity = _rows_at(own, cell, evened)
+    if (verges := _verges(own, distance < _ON_ROW, cell * rows.BLOCK // 2)).any():
+        own &= ~verges
+        distance, purity = _rows_at(own, cell, evened)
+    in_row = np.zeros_like(own)
+    in_row[own] = (distance < _ON_ROW) & (purity > _IMPURE)
+    labels = _seeds(own, distance, purity) * (own == plants)
+    return Seeds(labels, in_row, int(np.isfinite(distance).sum()), len(distance))
+
+
+def _cover(plants: Array, cell: int) -> Array:
+    return np.asarray(count_cells(plants.view(np.uint8), Window(0, 0, *plants.shape), (cell, cell), 1)[1])
+
+
+def _meadows(plants: Array, cell: int) -> Array:
+    """Patches that are solid over more than the width of any row."""
+    solid = ndimage.uniform_filter(_cover(plants, cell) / cell**2, _MEADOW_CELLS, mode="constant") > _SOLID
+    if not solid.any():
+        return np.zeros_like(plants)
+    patches = ndimage.label(plants, np.ones((3, 3)))[0]
+    return np.asarray(plants & np.isin(patches, np.unique(patches[::cell, ::cell][solid])))
+
+
+def _verges(plants: Array, on_row: Array, block_px: int) -> Array:
+    """Grass or a hedge along the rows passes for one. It would be the usual plant, and the crop tiny beside it."""
+    if not on_row.any():
+        return np.zeros_like(plants)
+    patches = ndimage.label(plants, np.ones((3, 3)))[0]
+    area = np.bincount(patches[plants])
+    own, (row, column) = area[patches[plants]][on_row], (axis[on_row] // block_px for axis in np.nonzero(plants))
+    block = row * plants.shape[1] + column
+    giant = _GIANT * np.median(ndimage.median(own, block, np.unique(block)))
+    return np.asarray((area > giant)[patches] & (np.median(own) > giant))
 
 
 def _rows_at(plants: Array, cell: int, evened: bool) -> tuple[Array, Array]:
@@ -42,7 +76,7 @@ def _rows_at(plants: Array, cell: int, evened: bool) -> tuple[Array, Array]:
 
     Weeds are as dense in a row as beside it, so only the row's excess is crop. Both are NaN where no rows are clear.
     """
-    cover = count_cells(plants.view(np.uint8), Window(0, 0, *plants.shape), (cell, cell), 1)[1]
+    cover = _cover(plants, cell)
     whole = Window(0, 0, *cover.shape)
     distance = np.full(cover.shape, np.nan, np.float32)
     for found in rows.find_rows(rows.evened(cover) if evened else cover, whole, whole):

@@ -27,7 +27,7 @@ from geoweed.training.scenes import Folds, Scene
 _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
-_BALANCE = 0.5
+_BALANCE, _DENSER_CROP = 0.5, 0.2
 
 type _Batch = tuple[Array, Array, bool]
 """Some pixels' (features, n) table, their labels, and whether they count in calibration."""
@@ -169,8 +169,9 @@ def _fit_familiar(scenes: Sequence[Scene], regions: Sequence[Description]) -> do
     for scene, own in zip(scenes, regions, strict=True):
         if scene.zoom == 1:
             brightness, sharpness = doubt.light_and_focus(scene.planes, scene.valid)
-            measures.append(np.reshape([brightness, sharpness, doubt.likeness(plants, own, brightness.shape)], (3, -1)))
-    brightness, sharpness, likeness = (row[np.isfinite(row)] for row in np.hstack(measures))
+            likeness, crop = doubt.likeness(plants, own, brightness.shape), doubt.crop_cover(own, brightness.shape)
+            measures.append(np.reshape([brightness, sharpness, likeness, crop], (4, -1)))
+    brightness, sharpness, likeness, crop = (row[np.isfinite(row)] for row in np.hstack(measures))
 
     def percentile(values: Array, percent: float, otherwise: float) -> float:
         return float(np.percentile(values, percent)) if len(values) else otherwise
@@ -181,4 +182,5 @@ def _fit_familiar(scenes: Sequence[Scene], regions: Sequence[Description]) -> do
         least_sharpness=0.55 * percentile(sharpness, 1, 0),
         plants=plants,
         least_likeness=min(percentile(likeness, 1, 1), 0.85) ** 2.7,
+        most_crop=percentile(crop, 100, 1) + _DENSER_CROP,
     )

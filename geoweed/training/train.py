@@ -83,7 +83,7 @@ def train(
         [LabelledImage(view, [files[number]] if paired else files, classes) for number, view in enumerate(views)]
     )
     fit = partial(fit_patch, form=form) if method == "patch" else partial(fit_with_guesses, pixel_m=model.pixel_m)
-    return fitted(model, scenes, fit, check).with_contrast_of(views)
+    return fitted(model, scenes, fit, check).with_contrast_of(views, [(scene.planes, scene.valid) for scene in scenes])
 
 
 def _listed(one_or_more: Any) -> list[Any]:

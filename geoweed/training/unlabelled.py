@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+lazy from scipy.signal import find_peaks
 
 from geoweed.classes import FALLOW_CLASSES, ROW_CLASSES
 from geoweed.errors import GeoweedError
@@ -15,7 +16,7 @@ from geoweed.imagery.view import View, normalise
 from geoweed.jit import Array
 from geoweed.method.fallow import LEAF_CONTRAST, Fallow
 from geoweed.model import Model
-from geoweed.training.row_seeds import SOIL, WEED, row_seeds
+from geoweed.training.row_seeds import CROP, SOIL, WEED, row_seeds
 from geoweed.training.scenes import Scene
 from geoweed.training.stages import fit_pipeline
 from geoweed.training.train import fitted, untrained
@@ -28,7 +29,7 @@ _INDICES = (
 _SCENE_M, _SCENE_PX, _BUDGET_PX = 8, (1024, 3072), 24e6
 _EDGE = 0.5
 """A plant ends at this share of its greenness."""
-_LEAST_IN_ROWS = 0.2
+_LEAST_IN_ROWS, _ANOTHER_SOIL = 0.2, 0.04
 
 
 def fallow_model(mosaic: Mosaic) -> Model:
@@ -51,14 +52,24 @@ def _fallow(mosaic: Mosaic) -> tuple[Model, View]:
     )
     samples = [normalise(values, view.gains)[:, valid][:, ::5] for values, valid in mosaic.samples(model.bands)]
     greenness = shares(np.hstack(samples).T.astype(np.float32)) @ direction
-    bare = greenness[greenness < min(np.percentile(greenness, 20), greenest_soil) + contrast]
-    soil = min(float(np.median(bare)), greenest_soil) if len(bare) else greenest_soil
+    soil = _soil_index(greenness, contrast, greenest_soil)
     weights = np.zeros((len(direction), len(direction) + 1), np.float32)
     weights[GREEN] = np.append(direction, -soil) * LEAF_CONTRAST / contrast
     weights[GREEN, -1] += SOIL_GREEN
     usual = np.zeros(len(direction), np.uint8)
     usual[[GREEN, BRIGHT]] = SOIL_GREEN, min(model.levels)
     return replace(model, method=Fallow(Palette(weights, usual))), view
+
+
+def _soil_index(greenness: Array, contrast: float, greenest: float) -> float:
+    """Of two soils, the greener. Levelling follows redder ground, but would take greener ground for plants."""
+    bare = greenness[greenness < min(np.percentile(greenness, 20), greenest) + contrast]
+    if not len(bare) or (soil := float(np.median(bare))) >= greenest:
+        return greenest
+    counts, edges = np.histogram(greenness, np.arange(soil, greenest + contrast, contrast / 8))
+    near = np.convolve(counts, np.ones(4), "same") / len(greenness)
+    peaks = edges[find_peaks(near, prominence=_ANOTHER_SOIL)[0]]
+    return float(max(peaks[(peaks > soil + contrast / 2) & (peaks <= greenest)], default=soil))
 
 
 def rows_model(mosaic: Mosaic) -> Model:
@@ -68,16 +79,20 @@ def rows_model(mosaic: Mosaic) -> Model:
     """
     fallow, view = _fallow(mosaic)
     # Evening finds more of a sparse crop's rows, but teaches no better where the plain cover shows enough.
-    if not (scenes := _seeded(fallow, view, evened=False) or _seeded(fallow, view, evened=True)):
+    scenes = _seeded(fallow, view, evened=False) or _seeded(fallow, view, evened=True)
+    if not any((scene.labels == CROP).any() for scene in scenes):
         raise GeoweedError(
-            f"found no crop rows in {mosaic.name}: train a model on a few labels, or use --fallow if there is no crop"
+            f"found no crop rows in {mosaic.name}: give --boundary if much of it is not the field, train a model on a "
+            "few labels, or use --fallow if there is no crop"
         )
     if not any((scene.labels == WEED).any() for scene in scenes):
         raise GeoweedError(
             f"found rows in {mosaic.name}, but no plant between them to learn weeds from: train on a few labels"
         )
-    model = fitted(replace(fallow, classes=ROW_CLASSES), scenes, partial(fit_pipeline, is_guessed=True), check=False)
-    return model.with_contrast_of([view])
+    fit = partial(fit_pipeline, is_guessed=True)
+    return fitted(replace(fallow, classes=ROW_CLASSES), scenes, fit, check=False).with_contrast_of(
+        [view], [(scene.planes, scene.valid) for scene in scenes]
+    )
 
 
 def _seeded(fallow: Model, view: View, evened: bool) -> list[Scene]:
@@ -87,8 +102,8 @@ def _seeded(fallow: Model, view: View, evened: bool) -> list[Scene]:
     for window in spread_tiles(view.grid.window, side):
         bands, valid = view.read(window)
         plants, fringe = _plants(fallow, bands, valid)
-        labels, _, judged = row_seeds(plants, view.grid.pixel_size_m, evened)
-        plant_px, judged_px = plant_px + int(plants.sum()), judged_px + judged
+        labels, _, judged, found = row_seeds(plants, view.grid.pixel_size_m, evened)
+        plant_px, judged_px = plant_px + found, judged_px + judged
         if judged:
             scenes.append(Scene(bands, valid, labels * (valid & ~fringe), (0, window.top, window.left)))
         spent += int(valid.sum())

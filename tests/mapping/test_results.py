@@ -172,7 +172,15 @@ def test_outside_the_boundary_is_no_data(tmp_path):
     )
 
 
-@pytest.mark.parametrize("change", ["shadow", "tint", "blur", "other plants"])
+def closed(rgb, crop):
+    """With copies of the crop over most of the soil."""
+    out = rgb.copy()
+    for shift in np.random.default_rng(0).integers(0, 300, (12, 2)):
+        np.copyto(out, np.roll(rgb, shift, (1, 2)), where=np.roll(crop, shift, (0, 1)))
+    return out
+
+
+@pytest.mark.parametrize("change", ["shadow", "tint", "blur", "other plants", "canopy"])
 def test_unfamiliar_imagery_is_doubtful(sim, model, tmp_path, change):
     from scipy import ndimage
 
@@ -181,6 +189,7 @@ def test_unfamiliar_imagery_is_doubtful(sim, model, tmp_path, change):
         "shadow": lambda: rgb * 0.45,
         "tint": lambda: rgb * np.array([0.88, 1.08, 0.95])[:, None, None],
         "blur": lambda: ndimage.gaussian_filter(rgb, (0, 3, 3)),
+        "canopy": lambda: closed(rgb, truth == 2),
         "other plants": lambda: np.where(
             ndimage.maximum_filter(truth, 15) > 1, rgb * np.array([0.6, 1.3, 1.5])[:, None, None], rgb
         ),

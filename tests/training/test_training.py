@@ -290,6 +290,54 @@ def test_pale_plants_on_the_same_soil_are_not_taken_for_haze(sim, model, tmp_pat
     assert model.balanced_view(Mosaic.open(write(tmp_path / "a.tif", rgb, like=sim / "field.tif"))).saturation == 1
 
 
+@pytest.mark.parametrize(("change", "cause"), [("wet", "after rain"), ("fog", "thick haze")])
+def test_a_flight_beyond_repair_is_all_doubtful(sim, model, tmp_path, change, cause):
+    rgb, truth = read(sim / "train.tif"), read(sim / "labels.tif")
+    values = np.where(truth == 1, 0.6 * rgb, rgb) if change == "wet" else 0.42 * rgb + 90
+    path = write(tmp_path / "a.tif", values.astype(np.uint8), like=sim / "train.tif")
+    summary = geoweed.map_to_folder(path, model, tmp_path / "out").summary
+    assert (
+        summary["areas_m2"]["doubtful"] == pytest.approx(summary["areas_m2"]["imaged"])
+        and cause in summary["notes"][-1]
+    )
+
+
+def test_no_training_image_is_unlike_the_model(sim, model, tmp_path):
+    rgb, truth = read(sim / "train.tif"), read(sim / "labels.tif")
+    images = rgb, np.where(truth == 1, 0.6 * rgb, rgb), 0.65 * rgb + 55
+    mosaics = [
+        Mosaic.open(write(tmp_path / f"{number}.tif", own.astype(np.uint8), like=sim / "train.tif"))
+        for number, own in enumerate(images)
+    ]
+    views = [model.view(mosaic, mosaic.exposure(mosaic.samples(model.bands))) for mosaic in mosaics]
+    wider = model.with_contrast_of(views, [views[0].read(views[0].grid.window)])
+    assert [(view.saturation, view.doubt) for view in map(wider.balanced_view, mosaics)] == [(1, "")] * 3
+
+
+def beside(rgb, colour, width):
+    """An image with other ground on its right."""
+    ground = np.random.default_rng(0).normal(1, 0.03, (rgb.shape[1], width)) * np.array(colour)[:, None, None]
+    return np.dstack([rgb, ground.astype(np.uint8)])
+
+
+@pytest.mark.parametrize(("ground", "colour"), [("hedge", (35, 60, 28)), ("red soil", (160, 95, 65))])
+def test_other_ground_beside_the_field_leaves_its_map_alone(sim, model, tmp_path, ground, colour):
+    rgb, way = read(sim / "train.tif"), {"model": model} if ground == "hedge" else {"fallow": True}
+    alone, framed = (
+        geoweed.map_weeds(write(tmp_path / name, values, like=sim / "train.tif"), **way).classes.values[:, :1100]
+        for name, values in (("a.tif", rgb), ("b.tif", beside(rgb, colour, 2000)))
+    )
+    assert np.mean(alone != framed) < 0.003
+
+
+@pytest.mark.parametrize("width", [40, 300])
+def test_grass_along_the_rows_is_not_the_usual_plant(width):
+    y, x = np.indices((600, 900))
+    crop = (x % 50 < 4) & (y % 30 < 4) & (x < 850 - width)
+    seeds = row_seeds(crop | (x >= 900 - width), 0.01).labels
+    assert np.mean(seeds[crop] == CROP) > 0.9 and not seeds[:, -width:].any()
+
+
 def test_truth_that_counts_from_zero_is_pointed_out(sim, result, tmp_path):
     with pytest.warns(GeoweedWarning, match="count from 1"):
         geoweed.evaluate(result, write(tmp_path / "a.tif", read(sim / "truth.tif") - 1, like=sim / "truth.tif"))
@@ -343,7 +391,7 @@ def test_rows_seed_no_crop_where_weeds_are_as_dense_as_it():
     y, x = np.indices((600, 900))
     dots = (y % 10 < 6) & (x % 10 < 6)
     plants = dots & ((y % 50 < 10) | ((x > 600) & (np.random.default_rng(0).random((60, 90)) < 0.7)[y // 10, x // 10]))
-    seeds, in_row, _ = row_seeds(plants, 0.01)
+    seeds, in_row, *_ = row_seeds(plants, 0.01)
     assert in_row[plants & (x < 400)].mean() > 0.9 and not in_row[:, 750:].any()
     assert np.mean(seeds[plants & (x < 400)] == CROP) > 0.9 and not (seeds[:, 750:] == CROP).any()
     assert (seeds[plants & (y % 50 >= 20) & (y % 50 < 40)] == WEED).mean() > 0.3
