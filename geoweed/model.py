@@ -47,8 +47,8 @@ class Model(model_file.Stored):
         view = self.view(mosaic, mosaic.exposure(samples))
         if not isinstance(self.method, Pipeline) or mosaic.grid.pixel_size_m > COARSEST_PIXEL_M:
             return view
-        found = correction(self.method.palette, self.contrast, _normalised(samples, view))
-        return replace(view, **found._asdict() | {"gains": tuple((found.gains * view.gains).tolist())})
+        gains, saturation, soil, doubt = correction(self.method.palette, self.contrast, _normalised(samples, view))
+        return replace(view, gains=tuple((gains * view.gains).tolist()), saturation=saturation, soil=soil, doubt=doubt)
 
     def with_contrast_of(self, views: Sequence[View], labelled: Windows) -> Model:
         """The `labelled` windows show the field alone where a mosaic has trees round it."""
