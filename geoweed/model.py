@@ -64,6 +64,7 @@ class Model(model_file.Stored):
             roles == sorted(roles)
             and len(self.levels) == len(self.bands)
             and self.pixel_m > 0
+            and (not self.contrast or len(self.contrast.light) == len(self.bands))
             and self.method.check(len(self.bands), len(self.classes))
         )
 

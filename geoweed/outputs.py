@@ -28,7 +28,7 @@ class Delivery:
         self._before = _listed(self.out)
         self._groups: dict[str, str] = {}
         self.source: str | None = None
-        """A checksum of what the files are made from."""
+        """What the files are made from."""
 
     def claim(self, group: str) -> list[str]:
         """Put the files written since the last claim into a group."""
@@ -77,17 +77,18 @@ class Delivery:
             name: entry | {"sha256": entry["sha256"] + self._before.get(name, {}).get("sha256", [])}
             for name, entry in written.items()
         }
-        self._list(self._before | during)
+        _list(self.out, self._before | during)
         for name in stale:
             storage.remove(f"{self.out}/{name}")
         for folder in {name.partition("/")[0] for name in stale if "/" in name}:
             if not storage.files_under(f"{self.out}/{folder}"):
                 storage.remove(f"{self.out}/{folder}")
         storage.copy_all({f"{self.out}/{name}": self.folder / name for name in written})
-        self._list({name: entry for name, entry in self._before.items() if name not in stale} | written)
+        _list(self.out, {name: entry for name, entry in self._before.items() if name not in stale} | written)
 
-    def _list(self, entries: Mapping[str, object]) -> None:
-        storage.write(f"{self.out}/{_LIST}", json.dumps(entries, indent=1))
+
+def _list(out: str, entries: Mapping[str, object]) -> None:
+    storage.write(f"{out}/{_LIST}", json.dumps(entries, indent=1))
 
 
 def _listed(out: str) -> dict[str, Any]:
@@ -99,6 +100,14 @@ def _matches(location: str, checksums: Sequence[str]) -> bool:
     # An open QGIS keeps its edits in this file for a while.
     pending = (storage.info(f"{location}-wal") or {}).get("size", 0)
     return bool(checksums) and not pending and hashlib.sha256(storage.read(location)).hexdigest() in checksums
+
+
+def relist(location: storage.Location, source: str) -> None:
+    """Keep track of a listed file that geoweed has just written again on its own."""
+    out, name = storage.split(location)
+    if name in (entries := _listed(out)):
+        entries[name] |= {"source": source, "sha256": [hashlib.sha256(storage.read(location)).hexdigest()]}
+        _list(out, entries)
 
 
 def made_from_other(out: str, source: str) -> list[str]:

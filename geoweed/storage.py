@@ -57,6 +57,11 @@ def name_of(location: Location) -> str:
     return re.split(r"[/\\]", redact(location).rstrip("/"))[-1]
 
 
+def split(location: Location) -> tuple[str, str]:
+    """The folder that holds a file, and its name."""
+    return (posixpath if is_url(location) else os.path).split(absolute(location))
+
+
 def filesystem(location: Location) -> tuple[Any, str]:
     if not is_url(location):
         return LocalFileSystem(), absolute(location)

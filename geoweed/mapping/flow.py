@@ -255,7 +255,7 @@ def _notes(job: Job, areas: dict[str, Any]) -> list[str]:
     elif areas["doubtful"] > 0.02 * areas["imaged"]:
         share = areas["doubtful"] / areas["imaged"]
         notes.append(
-            f"{share:.0%} of the image is unlike the model's training images (shadow, blur or other plants), "
-            f"and is marked doubtful.{bound}"
+            f"{share:.0%} of the image is unlike the model's training images (shadow, blur, other plants or a denser "
+            f"crop), and is marked doubtful.{bound}"
         )
     return notes

@@ -18,8 +18,10 @@ _SPREAD, _MOST, _SOME_SOIL, _STRAYS = 12, 0.5, 0.1, 0.02
 _LEAF_CONTRAST, _SOME_LEAVES = 36, 0.0005
 _GRAIN_PX, _ON_SOIL = 8, 0.9
 _LEAF_PERCENT, _ENOUGH_LEAF_PX = 75, 1000
-_CLEAR_STEP, _WET = 1.1, 1.3
+_CLEAR_STEP, _FADED_SOIL, _WET = 1.15, 1.25, 1.3
 _MOST_RESTORED, _MOST_SATURATION = 2.5, 3.0
+_GREY = 0.01
+"""A tint that says nothing."""
 _GRAIN_POWER = 3
 """Part of the grain is noise, which does not fade."""
 
@@ -30,37 +32,40 @@ class Contrast:
 
     leaves: float
     """How much greener they are."""
-    light: float
-    """How many times as bright."""
+    light: tuple[float, ...]
+    """How many times as bright, in each band."""
     grain: float
     """How much the soil's own greenness changes from one spot to the next."""
     brightness: float
     """Of the soil."""
+    tint: float
+    """How far the soil is from grey."""
 
     @classmethod
     def widest(cls, parts: Sequence[Contrast]) -> Contrast | None:
         """One by which none of these needs any correction."""
         if not parts:
             return None
-        leaves, light, grain, brightness = zip(*map(astuple, parts), strict=True)
-        return cls(min(leaves), max(light), min(grain), max(brightness))
+        leaves, light, grain, brightness, tint = zip(*map(astuple, parts), strict=True)
+        return cls(min(leaves), tuple(np.max(light, axis=0).tolist()), min(grain), max(brightness), min(tint))
 
     def doubt(self, seen: Contrast) -> str:
         """Why a flight would lose its small weeds whatever is done to its colours, if it would."""
         if self.saturation(seen) > _MOST_RESTORED:
             return "Colours are far paler than in training, as in thick haze"
-        if seen.light > _WET * self.light:
+        # Vigour and haze brighten leaves in some bands only.
+        if np.divide(seen.light, self.light).min() > _WET:
             return "The soil is far darker beside the leaves than in training, as after rain"
         return ""
 
     def saturation(self, seen: Contrast) -> float:
         """What brings colours back to this contrast.
 
-        Haze and flat camera profiles fade the soil's grain too, which tells them from plants that really are pale.
+        Haze and flat camera profiles fade the soil too, which tells them from plants that really are pale.
         Colours are never weakened, as that would lose weeds if it were wrong.
         """
-        leaves, grain = self.leaves / seen.leaves, self.grain / seen.grain
-        return min(leaves, grain**_GRAIN_POWER, _MOST_SATURATION) if min(leaves, grain) > _CLEAR_STEP else 1.0
+        leaves, soil = self.leaves / seen.leaves, max((self.grain / seen.grain) ** _GRAIN_POWER, self.tint / seen.tint)
+        return min(leaves, soil, _MOST_SATURATION) if leaves > _CLEAR_STEP and soil > _FADED_SOIL else 1.0
 
 
 class Survey(NamedTuple):
@@ -114,28 +119,29 @@ def survey(palette: Palette, samples: Windows) -> Survey | None:
     pixels = np.hstack([bands[:, valid][:, ::7] for _, bands, valid in parts])
     soil = np.median(pixels[:, is_soil], axis=1).clip(1)
     # Greenness stops at 0, which flattens the grain of soil that lies near it.
-    return Survey(soil, usual, _contrast(parts, usual, float(soil.mean())) if usual > 2 * _SPREAD else None)
+    return Survey(soil, usual, _contrast(parts, usual, soil) if usual > 2 * _SPREAD else None)
 
 
-def _contrast(parts: Sequence[tuple[Array, Array, Array]], soil: int, brightness: float) -> Contrast | None:
-    greener, light = np.hstack([_leaf_middles(green, bands, valid, soil) for green, bands, valid in parts])
-    if len(greener) < _ENOUGH_LEAF_PX:
+def _contrast(parts: Sequence[tuple[Array, Array, Array]], usual: int, soil: Array) -> Contrast | None:
+    middles = np.hstack([_leaf_middles(green, bands, valid, usual) for green, bands, valid in parts])
+    if middles.shape[1] < _ENOUGH_LEAF_PX:
         return None
-    leaves = float(np.percentile(greener, _LEAF_PERCENT))
-    steps = np.sort(np.concatenate([_soil_steps(green, valid, soil + leaves / 3) for green, _, valid in parts]))
+    leaves = float(np.percentile(middles[0], _LEAF_PERCENT))
+    steps = np.sort(np.concatenate([_soil_steps(green, valid, usual + leaves / 3) for green, _, valid in parts]))
     # The largest steps lead onto a faint plant.
     steps = steps[: round(_ON_SOIL * len(steps))]
     if not steps.any():
         return None
-    return Contrast(leaves, float(np.median(light)) / brightness, float(steps.mean()), brightness)
+    light = tuple((np.median(middles[1:], axis=1).clip(1) / soil).tolist())
+    return Contrast(leaves, light, float(steps.mean()), float(soil.mean()), float(soil.std() / soil.mean()) + _GREY)
 
 
 def _leaf_middles(green: Array, bands: Array, valid: Array, soil: int) -> Array:
-    """(2, n): their greenness over the soil, and their brightness."""
+    """(1 + bands, n): their greenness over the soil, and their values."""
     greener = green.clip(soil) - np.uint8(soil)
     edge = (greener <= 2 * _SPREAD) | (greener <= grow(greener, 1, 2, 4) // 2) | ~valid
     middle = grow(edge.view(np.uint8), 1, 2) == 0
-    return np.array([greener[middle], bands[:, middle].mean(axis=0)])
+    return np.vstack([greener[middle], bands[:, middle]])
 
 
 def _soil_steps(green: Array, valid: Array, plant: float) -> Array:

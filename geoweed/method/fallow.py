@@ -23,6 +23,8 @@ _CHANCE = (1 / (1 + np.exp((LEAF_CONTRAST - np.arange(256)) / _SOFTNESS))).astyp
 @dataclass(frozen=True)
 class Fallow:
     palette: Palette
+    greenest_soil: int = SOIL_GREEN
+    """Where the mosaic has two soils, the palette starts from the redder."""
 
     halo_px: ClassVar[int] = (_SOIL_BLOCKS + 2) * BLOCK_PX
 
@@ -33,7 +35,7 @@ class Fallow:
         self, planes: Array, valid: Array, core: Window, classes: Sequence[ClassInfo], blur: float
     ) -> Prediction:
         green = smooth(planes[GREEN], 1, 1)
-        bare = valid & (green < SOIL_GREEN + LEAF_CONTRAST)
+        bare = valid & (green < self.greenest_soil + LEAF_CONTRAST)
         soil = local_means([green], lambda strip: bare[strip.slices], np.array([SOIL_GREEN]), (_SOIL_BLOCKS,))
         out = Prediction.bare(core.shape, classes)
         for strip in core.strips(STRIP_PX):

@@ -1,7 +1,6 @@
 """`prescription.gpkg`: writing it, and reading it back after an analyst may have edited it."""
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -102,9 +101,10 @@ def _file_at(location: storage.Location) -> str:
 
 def note_outdated(location: storage.Location, plan: Plan) -> None:
     """Name the files beside a prescription that were made before its last edit."""
-    folder, _, own = _file_at(location).replace(os.sep, "/").rpartition("/")
-    names = {name.partition("/")[0] for name in made_from_other(folder, plan.checksum)} - {own}
-    if names and own == FILE_NAME:
+    folder, own = storage.split(_file_at(location))
+    if own == FILE_NAME and (
+        names := {name.partition("/")[0] for name in made_from_other(folder, plan.source)} - {own}
+    ):
         warn(
             f"{', '.join(sorted(names))} in {storage.redact(folder)} came before the last edit, with other zones and "
             "litres: export or report there again, with --overwrite."

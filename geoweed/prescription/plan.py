@@ -217,6 +217,11 @@ class Plan:
         return digest.hexdigest()
 
     @property
+    def source(self) -> str:
+        """Changes with any edit that files made from it would show."""
+        return f"{self.checksum} {[(own.name, own.unit, float(own.dose or 0)) for own in self.products]}"
+
+    @property
     def ground_scale(self) -> float:
         """Square metres of ground for each square metre of the projection."""
         return self.grid.pixel_size_m**2 / abs(self.grid.transform.determinant)

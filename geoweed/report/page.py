@@ -15,6 +15,7 @@ from geoweed.errors import GeoweedError
 from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
+from geoweed.outputs import relist
 from geoweed.prescription import frame
 from geoweed.prescription.export import Export, shortfalls
 from geoweed.prescription.ground import Ground, grown, lay_out
@@ -101,6 +102,7 @@ def write_report(
         page = render(result, ground, plan, outcome_of(plan, ground))
     storage.write(out, page)
     if prescription is not None:
+        relist(out, plan.source)
         note_outdated(prescription, plan)
 
 

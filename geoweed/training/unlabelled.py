@@ -22,14 +22,15 @@ from geoweed.training.stages import fit_pipeline
 from geoweed.training.train import fitted, untrained
 
 _INDICES = (
-    # The bands' weights; the contrast of a leaf's edge with soil; the most that bare soil ever has.
-    ({"nir": 1.0, "red": -1.0}, 0.22, 0.55),
-    ({"green": 1.0, "red": -0.7, "blue": -0.3}, 0.088, 0.04),
+    # The bands' weights; the contrast of a leaf's edge with soil; the most that bare soil ever has, and usually has.
+    ({"nir": 1.0, "red": -1.0}, 0.22, 0.55, 0.3),
+    ({"green": 1.0, "red": -0.7, "blue": -0.3}, 0.088, 0.04, 0.02),
 )
 _SCENE_M, _SCENE_PX, _BUDGET_PX = 8, (1024, 3072), 24e6
 _EDGE = 0.5
 """A plant ends at this share of its greenness."""
 _LEAST_IN_ROWS, _ANOTHER_SOIL = 0.2, 0.04
+_GREENEST_LEVEL = 255 - 2 * LEAF_CONTRAST
 
 
 def fallow_model(mosaic: Mosaic) -> Model:
@@ -43,7 +44,7 @@ def _fallow(mosaic: Mosaic) -> tuple[Model, View]:
         raise GeoweedError(
             f"with no labels, {mosaic.name} needs red, green and blue, or red and nir. It has {', '.join(model.bands)}"
         )
-    by_band, contrast, greenest_soil = index
+    by_band, contrast, greenest_soil, plain_soil = index
     direction = np.array(
         [
             by_band.get(band, 0) * max(model.levels) / level
@@ -52,24 +53,24 @@ def _fallow(mosaic: Mosaic) -> tuple[Model, View]:
     )
     samples = [normalise(values, view.gains)[:, valid][:, ::5] for values, valid in mosaic.samples(model.bands)]
     greenness = shares(np.hstack(samples).T.astype(np.float32)) @ direction
-    soil = _soil_index(greenness, contrast, greenest_soil)
+    bare = greenness[greenness < min(np.percentile(greenness, 20), greenest_soil) + contrast]
+    soil = min(float(np.median(bare)), greenest_soil) if len(bare) else greenest_soil
     weights = np.zeros((len(direction), len(direction) + 1), np.float32)
     weights[GREEN] = np.append(direction, -soil) * LEAF_CONTRAST / contrast
     weights[GREEN, -1] += SOIL_GREEN
     usual = np.zeros(len(direction), np.uint8)
     usual[[GREEN, BRIGHT]] = SOIL_GREEN, min(model.levels)
-    return replace(model, method=Fallow(Palette(weights, usual))), view
+    other = SOIL_GREEN + round(
+        LEAF_CONTRAST * _other_soil((greenness - soil) / contrast, (plain_soil - soil) / contrast)
+    )
+    return replace(model, method=Fallow(Palette(weights, usual), min(other, _GREENEST_LEVEL))), view
 
 
-def _soil_index(greenness: Array, contrast: float, greenest: float) -> float:
-    """Of two soils, the greener. Levelling follows redder ground, but would take greener ground for plants."""
-    bare = greenness[greenness < min(np.percentile(greenness, 20), greenest) + contrast]
-    if not len(bare) or (soil := float(np.median(bare))) >= greenest:
-        return greenest
-    counts, edges = np.histogram(greenness, np.arange(soil, greenest + contrast, contrast / 8))
-    near = np.convolve(counts, np.ones(4), "same") / len(greenness)
-    peaks = edges[find_peaks(near, prominence=_ANOTHER_SOIL)[0]]
-    return float(max(peaks[(peaks > soil + contrast / 2) & (peaks <= greenest)], default=soil))
+def _other_soil(greener: Array, most: float) -> float:
+    """How much greener a second wide, even ground is, or 0. The unit is a leaf's edge, and `most` is still soil."""
+    counts, edges = np.histogram(greener, np.arange(0, max(most, 0) + 1, 1 / 8))
+    peaks = edges[find_peaks(np.convolve(counts, np.ones(4), "same"), prominence=_ANOTHER_SOIL * len(greener))[0]]
+    return float(max(peaks[(peaks > 0.5) & (peaks <= most)], default=0))
 
 
 def rows_model(mosaic: Mosaic) -> Model:

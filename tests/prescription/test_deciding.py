@@ -1,5 +1,7 @@
 import os
+import sqlite3
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import geopandas
@@ -310,6 +312,11 @@ def test_edits_that_leave_ground_or_old_files_are_pointed_out(zones, field, tmp_
     said = notes()
     assert "100 m² of the field has no zone" in said and "lies outside the boundary" in said
     assert "TASKDATA, report.html in" in said
+    geoweed.write_report(field[0], tmp_path / "rx/report.html", tmp_path / "rx", overwrite=True)
+    assert "TASKDATA in" in notes()
+    with closing(sqlite3.connect(tmp_path / "rx/prescription.gpkg", autocommit=True)) as package:
+        package.execute("UPDATE products SET dose = 2")
+    assert "TASKDATA, report.html in" in notes()
 
 
 def test_the_ab_line_of_a_far_field_is_refused(zones, tmp_path):
