@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-lazy from scipy.signal import find_peaks
+from scipy.signal import find_peaks
 
 from geoweed.classes import FALLOW_CLASSES, ROW_CLASSES
 from geoweed.errors import GeoweedError
@@ -60,10 +60,9 @@ def _fallow(mosaic: Mosaic) -> tuple[Model, View]:
     weights[GREEN, -1] += SOIL_GREEN
     usual = np.zeros(len(direction), np.uint8)
     usual[[GREEN, BRIGHT]] = SOIL_GREEN, min(model.levels)
-    other = SOIL_GREEN + round(
-        LEAF_CONTRAST * _other_soil((greenness - soil) / contrast, (plain_soil - soil) / contrast)
-    )
-    return replace(model, method=Fallow(Palette(weights, usual), min(other, _GREENEST_LEVEL))), view
+    other = _other_soil((greenness - soil) / contrast, (plain_soil - soil) / contrast)
+    greenest = min(SOIL_GREEN + round(LEAF_CONTRAST * other), _GREENEST_LEVEL)
+    return replace(model, method=Fallow(Palette(weights, usual), greenest)), view
 
 
 def _other_soil(greener: Array, most: float) -> float:
@@ -90,10 +89,8 @@ def rows_model(mosaic: Mosaic) -> Model:
         raise GeoweedError(
             f"found rows in {mosaic.name}, but no plant between them to learn weeds from: train on a few labels"
         )
-    fit = partial(fit_pipeline, is_guessed=True)
-    return fitted(replace(fallow, classes=ROW_CLASSES), scenes, fit, check=False).with_contrast_of(
-        [view], [(scene.planes, scene.valid) for scene in scenes]
-    )
+    model = fitted(replace(fallow, classes=ROW_CLASSES), scenes, partial(fit_pipeline, is_guessed=True), check=False)
+    return model.with_contrast_of([view], [(scene.planes, scene.valid) for scene in scenes])
 
 
 def _seeded(fallow: Model, view: View, evened: bool) -> list[Scene]:
