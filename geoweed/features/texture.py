@@ -91,14 +91,19 @@ def of_pairs(first: Array, second: Array, levels: int) -> Array:
     return out
 
 
-def cooccurrence_features(grey: Array, levels: int = 64, mask: Array | None = None, distance: int = 1) -> Array:
-    """(4 directions, 16 features) of a picture whose values are below `levels`, or of its part under a mask."""
+def with_mask(grey: Array, mask: Array | None) -> tuple[Array, Array]:
+    """A user's picture as a plain array, and the pixels that both the mask and a masked array's own leave in."""
     if np.ndim(grey) != 2 or (mask is not None and np.shape(mask) != np.shape(grey)):
         raise GeoweedError(f"the picture and any mask must have one (y, x) shape, not {np.shape(grey)}")
+    kept = ~np.ma.getmaskarray(grey) & (True if mask is None else np.asarray(mask, bool))
+    return np.ascontiguousarray(grey), np.ascontiguousarray(kept)
+
+
+def cooccurrence_features(grey: Array, levels: int = 64, mask: Array | None = None, distance: int = 1) -> Array:
+    """(4 directions, 16 features) of a picture whose values are below `levels`, or of its part under a mask."""
+    grey, mask = with_mask(grey, mask)
     check_range("levels", levels, 1, 256)
     check_range("distance", distance, 1, MOST_DISTANCE_PX, "pixels")
-    mask = ~np.ma.getmaskarray(grey) & (True if mask is None else np.asarray(mask, bool))
-    grey = np.asarray(grey)
     if not np.isin(grey[mask], np.arange(levels)).all():
         raise GeoweedError(f"grey values must be whole numbers from 0 to {levels - 1}: scale them, and mask any NaN")
     rows = []

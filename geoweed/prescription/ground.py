@@ -39,7 +39,11 @@ class Ground:
 
     @property
     def unknown_share(self) -> float:
-        return float((self.unknown & self.allowed).sum() / max(self.inside.sum(), 1))
+        return self.unknown_share_in(self.allowed)
+
+    def unknown_share_in(self, cells: Array) -> float:
+        """The share of the field that is unknown, may be sprayed, and lies in these cells."""
+        return float((self.unknown & self.allowed & cells).sum() / max(self.inside.sum(), 1))
 
     @classmethod
     def of(cls, result: Result, field: Field, grid: Grid, settings: SpraySettings) -> Ground:
@@ -77,7 +81,9 @@ def lay_out(
     bearing, anchor = frame.true_north(crs, points.mean(axis=0)) + (settings.heading_deg or 0), corners[0]
     if line is not None:
         ends = shapely.get_coordinates(line.to(crs))
-        if len(ends) < 2 or not edge.distance(shapely.multipoints(ends)) < _FURTHEST_LINE_M:
+        if len(ends) < 2:
+            raise GeoweedError("the AB line has no length near this field")
+        if not edge.distance(shapely.multipoints(ends)) < _FURTHEST_LINE_M:
             raise GeoweedError("the AB line lies over 10 km from the field: check that it is this field's, and its CRS")
         bearing, anchor = math.degrees(math.atan2(*(ends[-1] - ends[0]))), ends[0]
     grid = frame.machine_grid(points, crs, settings.cell_m, bearing, anchor)

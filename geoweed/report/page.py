@@ -58,24 +58,20 @@ def outcome_of(plan: Plan, ground: Ground) -> Outcome:
     weeds, zones = ground.weeds, plan.zones
     species, counted = list(set(weeds.species)), ground.inside[weeds.cell]
     treated, rest = np.zeros(len(counted), bool), unnamed_species(plan.products, species)
+    sprayed = np.zeros_like(ground.inside)
     for product, rates in zip(plan.products, zones.rates.T, strict=True):
-        sprayed = _cells_of(zones.polygons[rates > 0], ground)[weeds.cell]
-        treated |= sprayed & np.isin(weeds.species, product.named(species) if product.species else rest)
-    unknown, cell_ha = ground.unknown & ground.allowed, plan.field_ha / max(ground.inside.sum(), 1)
+        on = zones.polygons[rates > 0]
+        own = burn.touched(on, np.ones(len(on)), ground.grid, plan.grid.crs, 0.01) > 0
+        treated |= own[weeds.cell] & np.isin(weeds.species, product.named(species) if product.species else rest)
+        sprayed |= own
     return Outcome(
         field_ha=plan.field_ha,
         sprayed_share=plan.totals().sprayed_ha / plan.field_ha,
         weeds_covered=weeds.share_of(treated, counted),
         weeds_left=int((weeds.is_sure & counted & ~treated).sum()),
-        unknown_ha=float(unknown.sum() * cell_ha),
-        unknown_sprayed_ha=float(
-            unknown.any() and (unknown & _cells_of(zones.polygons[zones.rates.any(axis=1)], ground)).sum() * cell_ha
-        ),
+        unknown_ha=ground.unknown_share * plan.field_ha,
+        unknown_sprayed_ha=ground.unknown_share_in(sprayed) * plan.field_ha,
     )
-
-
-def _cells_of(polygons: Array, ground: Ground) -> Array:
-    return burn.touched(polygons, np.ones(len(polygons)), ground.grid, ground.grid.crs, 0.01) > 0
 
 
 def write_report(

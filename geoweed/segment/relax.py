@@ -10,6 +10,7 @@ from geoweed.errors import GeoweedError
 from geoweed.features import cooccurrence
 from geoweed.features.photo import check_picture
 from geoweed.features.regions import region_texture
+from geoweed.features.texture import with_mask
 from geoweed.jit import Array, kernel
 from geoweed.segment.graph import Graph
 from geoweed.segment.runs import components, count_of
@@ -35,10 +36,7 @@ def segment_array(
     """int32 regions from 1 for a (y, x) uint8 picture, with 0 where it is not valid."""
     check_choice("method", method, METHODS)
     check_picture(grey, ())
-    if valid is not None and np.shape(valid) != grey.shape:
-        raise GeoweedError(f"valid has the shape {np.shape(valid)}, but the picture {grey.shape}")
-    valid = ~np.ma.getmaskarray(grey) & (True if valid is None else np.asarray(valid, bool))
-    grey, valid = np.ascontiguousarray(grey), np.ascontiguousarray(valid)
+    grey, valid = with_mask(grey, valid)
     if not valid.any():
         return np.zeros(grey.shape, np.int32)
     scaled = grey / np.float32(noise or noise_of(grey, valid))
