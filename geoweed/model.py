@@ -12,7 +12,7 @@ from geoweed.features.colour import Palette
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.imagery.view import View, normalise
 from geoweed.jit import Array
-from geoweed.method import refine
+from geoweed.method import focus, refine
 from geoweed.method.balance import COARSEST_PIXEL_M, Contrast, Windows, correction, survey
 from geoweed.method.doubt import Familiar
 from geoweed.method.fallow import Fallow
@@ -80,8 +80,14 @@ def load_model(location: storage.Location | Model) -> Model:
 
 
 def _upgraded(model: Model, version: int) -> Model:
-    if version == 1 and isinstance(model.method, Pipeline):
+    if not isinstance(method := model.method, Pipeline):
+        return model
+    if version < 2:
         classes = len(model.classes)
-        refinement = model.method.refinement.widened(refine.feature_count(classes), refine.format_1_features(classes))
-        return replace(model, method=replace(model.method, refinement=refinement))
-    return model
+        refinement = method.refinement.widened(refine.feature_count(classes), refine.format_1_features(classes))
+        method = replace(method, refinement=refinement)
+    if version < 4:
+        # These measured sharpness along the rows alone, where it comes to about a fifth.
+        least = min(5 * method.familiar.least_sharpness, focus.SHARP_ENOUGH)
+        method = replace(method, familiar=replace(method.familiar, least_sharpness=least))
+    return replace(model, method=method)

@@ -16,7 +16,7 @@ import numpy as np
 from geoweed import storage
 from geoweed.errors import GeoweedError
 
-FORMAT, VERSION = "geoweed-model", 3
+FORMAT, VERSION = "geoweed-model", 4
 MAX_BYTES = 1 << 30
 _MADE_BY = {"Model": "geoweed train", "SpeciesModel": "geoweed chips train", "Describer": "geoweed chips finetune"}
 

@@ -6,16 +6,16 @@ import numpy as np
 
 from geoweed.classify.svm import Svm
 from geoweed.features.colour import BRIGHT, GREEN, PALE_GREEN, block_sums, window_sums
-from geoweed.jit import Array, kernel
+from geoweed.jit import Array
+from geoweed.method import focus
 from geoweed.method.describe import Description
 from geoweed.method.prediction import ALIGN_PX
 
 BLOCK_PX = ALIGN_PX
 _CANOPY_BLOCKS = 2
 REACH_PX = (_CANOPY_BLOCKS + 1) * BLOCK_PX
-_ROW_STEP, _COARSE_PX = 4, 4
-_PALE_STEP, _MOSTLY_PALE = 8, 0.6
-_ENOUGH_SAMPLES, _ENOUGH_PLANT_PX = 2000, 1500
+_STEP_PX, _MOSTLY_PALE = 8, 0.6
+_ENOUGH_SAMPLES, _ENOUGH_PLANT_PX = 125, 1500
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,10 @@ class Familiar:
 
     def doubtful_blocks(self, colours: Array, valid: Array, regions: Description, gate: int, blur: float) -> Array:
         """`gate` is the greenness that soil stays under."""
-        brightness, sharpness = light_and_focus(colours, valid)
+        light = brightness(colours, valid)
+        odd = (light < self.darkest) | (light > self.brightest)
         # An enlarged image is as soft as its pixels make it, and the model was trained for that.
-        odd = (brightness < self.darkest) | (brightness > self.brightest) | (sharpness * blur**2 < self.least_sharpness)
+        odd |= focus.sharpness(colours[BRIGHT], valid) * blur**0.5 < self.least_sharpness
         odd |= _pale_share(colours[GREEN], valid, gate) > _MOSTLY_PALE
         odd |= crop_cover(regions, odd.shape) > self.most_crop
         return np.asarray(odd | (likeness(self.plants, regions, odd.shape) < self.least_likeness))
@@ -43,39 +44,24 @@ class Familiar:
 
 def _pale_share(green: Array, valid: Array, gate: int) -> Array:
     """Round each block: how much is neither soil nor leaf. It may be soil in blue shadow, or a carpet of weeds."""
-    green, valid = (np.ascontiguousarray(plane[::_PALE_STEP, ::_PALE_STEP]).view(np.uint8) for plane in (green, valid))
-    sums = np.empty((2, *(-(-side * _PALE_STEP // BLOCK_PX) for side in valid.shape)), np.int32)
-    for plane, total in zip((((green > gate) & (green <= PALE_GREEN)).view(np.uint8), valid), sums, strict=True):
-        block_sums(plane, valid, BLOCK_PX // _PALE_STEP, total)
-    pale, imaged = window_sums(sums, 1)
-    return np.asarray(pale / imaged.clip((BLOCK_PX // _PALE_STEP) ** 2))
+    green = green[::_STEP_PX, ::_STEP_PX]
+    pale, imaged = _sampled_sums(((green > gate) & (green <= PALE_GREEN)).view(np.uint8), valid)
+    return np.asarray(pale / imaged.clip((BLOCK_PX // _STEP_PX) ** 2))
 
 
-def light_and_focus(colours: Array, valid: Array) -> tuple[Array, Array]:
-    """Round each block: the mean brightness, and fine detail as a share of coarse. NaN where too little is imaged."""
-    sums = np.zeros((4, *(-(-side // BLOCK_PX) for side in valid.shape)), np.int32)
-    _sample_rows(colours[BRIGHT], valid, sums)
-    count, total, fine, coarse = window_sums(sums, 1)
-    count = np.where(count >= _ENOUGH_SAMPLES, count, np.nan)
-    return total / count, fine / (coarse + count / 4)
+def brightness(colours: Array, valid: Array) -> Array:
+    """The mean round each block. NaN where too little is imaged."""
+    total, imaged = _sampled_sums(colours[BRIGHT, ::_STEP_PX, ::_STEP_PX], valid)
+    return np.asarray(total / np.where(imaged >= _ENOUGH_SAMPLES, imaged, np.nan))
 
 
-@kernel
-def _sample_rows(bright: Array, valid: Array, sums: Array) -> None:
-    reach = _COARSE_PX
-    for y in range(0, len(bright), _ROW_STEP):
-        for block in range(sums.shape[2]):
-            start, stop = max(block * BLOCK_PX, reach), min(block * BLOCK_PX + BLOCK_PX, bright.shape[1] - reach)
-            row, keep = bright[y, start - reach :], valid[y, start:]
-            count = total = fine = coarse = 0
-            for x in range(stop - start):
-                use, twice = np.int32(keep[x]), 2 * np.int32(row[x + reach])
-                count += use
-                total += use * row[x + reach]
-                fine += use * abs(twice - row[x + reach - 1] - row[x + reach + 1])
-                coarse += use * abs(twice - row[x] - row[x + 2 * reach])
-            for index, value in enumerate((count, total, fine, coarse)):
-                sums[index, y // BLOCK_PX, block] += value
+def _sampled_sums(samples: Array, valid: Array) -> Array:
+    """Round each block: the sum of the samples that lie on imaged ground, and their number."""
+    imaged = np.ascontiguousarray(valid[::_STEP_PX, ::_STEP_PX]).view(np.uint8)
+    sums = np.empty((2, *(-(-side // BLOCK_PX) for side in valid.shape)), np.int32)
+    for plane, total in zip((np.ascontiguousarray(samples), imaged), sums, strict=True):
+        block_sums(plane, imaged, BLOCK_PX // _STEP_PX, total)
+    return window_sums(sums, 1)
 
 
 def likeness(plants: Svm, regions: Description, shape: tuple[int, ...]) -> Array:

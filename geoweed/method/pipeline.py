@@ -13,7 +13,7 @@ from geoweed.features import pixels
 from geoweed.features.colour import Palette
 from geoweed.imagery.grid import Window
 from geoweed.jit import Array
-from geoweed.method import describe, doubt, refine, vegetation
+from geoweed.method import describe, doubt, focus, refine, vegetation
 from geoweed.method.describe import Description
 from geoweed.method.prediction import ALIGN_PX, Prediction
 from geoweed.segment import markov
@@ -47,7 +47,7 @@ class Pipeline:
     refinement: Svm
     familiar: doubt.Familiar
 
-    halo_px: ClassVar[int] = _VEGETATION_PX + vegetation.REACH_PX
+    halo_px: ClassVar[int] = max(_VEGETATION_PX + vegetation.REACH_PX, focus.REACH_PX)
 
     def planes(self, bands: Array, valid: Array) -> Array:
         return self.palette.colours(bands, valid)

@@ -9,9 +9,10 @@ from geoweed.classes import ClassInfo
 from geoweed.classify.fit import Recipe, calibrated, calibration, fit_svm
 from geoweed.classify.svm import Svm, softmax
 from geoweed.errors import GeoweedError
+from geoweed.features.colour import BRIGHT
 from geoweed.features.pixels import feature_count
 from geoweed.jit import Array
-from geoweed.method import doubt
+from geoweed.method import doubt, focus
 from geoweed.method.describe import Description
 from geoweed.method.pipeline import Pipeline
 from geoweed.method.refine import Refinement
@@ -168,7 +169,8 @@ def _fit_familiar(scenes: Sequence[Scene], regions: Sequence[Description]) -> do
     measures = []
     for scene, own in zip(scenes, regions, strict=True):
         if scene.zoom == 1:
-            brightness, sharpness = doubt.light_and_focus(scene.planes, scene.valid)
+            brightness = doubt.brightness(scene.planes, scene.valid)
+            sharpness = focus.sharpness(scene.planes[BRIGHT], scene.valid)
             likeness, crop = doubt.likeness(plants, own, brightness.shape), doubt.crop_cover(own, brightness.shape)
             measures.append(np.reshape([brightness, sharpness, likeness, crop], (4, -1)))
     brightness, sharpness, likeness, crop = (row[np.isfinite(row)] for row in np.hstack(measures))
@@ -179,7 +181,7 @@ def _fit_familiar(scenes: Sequence[Scene], regions: Sequence[Description]) -> do
     return doubt.Familiar(
         darkest=0.72 * percentile(brightness, 1, 0),
         brightest=1.4 * percentile(brightness, 99, 255),
-        least_sharpness=0.55 * percentile(sharpness, 1, 0),
+        least_sharpness=min(0.82 * percentile(sharpness, 1, 0), focus.SHARP_ENOUGH),
         plants=plants,
         least_likeness=min(percentile(likeness, 1, 1), 0.85) ** 2.7,
         most_crop=percentile(crop, 100, 1) + _DENSER_CROP,
