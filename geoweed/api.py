@@ -17,6 +17,7 @@ from geoweed.model import Model, load_model
 from geoweed.products.result import Result
 from geoweed.scheduling import Progress, run_flow
 from geoweed.settings import MapSettings
+from geoweed.vectors import Shapes
 lazy from geoweed.fewshot.species_model import load_species_model
 lazy from geoweed.mapping.lazy import map_dataset, mosaic_array
 
@@ -41,7 +42,7 @@ def map_weeds(
     *,
     fallow: bool = False,
     rows: bool = False,
-    boundary: storage.Location | None = None,
+    boundary: Shapes | None = None,
     field: str | None = None,
     tile_px: int | None = None,
     **reading: Any,
@@ -51,7 +52,7 @@ def map_weeds(
     Args:
         image: What `open_mosaic` takes or returns, or any georeferenced (band, y, x) `DataArray`.
         model: A model or its file. Or else `fallow`, where every plant is a weed, or `rows`, to learn from crop rows.
-        boundary: A vector file. All outside it is no data. `field` chooses among several in it.
+        boundary: A vector file or GeoDataFrame. All outside it is no data. `field` chooses among several in it.
         reading: `bands`, `pixel_size_m` and `crs`, as for `open_mosaic`.
     """
     request = _request(image, model, fallow, rows, boundary, field, MapSettings(tile_px=tile_px), reading)
@@ -75,13 +76,14 @@ def write_result(
     Args:
         species: A few-shot model or its file, to name each weed plant with.
         workers: Local threads; one for each core by default.
-        scheduler: The address of a Dask scheduler, or a `distributed.Client`, to run on instead.
+        scheduler: The address of a Dask scheduler, a cluster or a `distributed.Client`, to run on instead.
         progress: Called with `(None, step, tasks done, tasks)`.
     """
     request = origin_of(mapped)
     if not isinstance(request, Request):
         raise GeoweedError(
-            "write_result takes a Dataset just as map_weeds returned it: cut the mosaic before mapping it"
+            "write_result takes a Dataset just as map_weeds returned it, in this process: not computed, persisted or "
+            "changed. For a part, cut the mosaic before mapping it"
         )
     request = replace(request, settings=replace(request.settings, cell_m=cell_m))
     return _run(request, out, species, overwrite, workers, scheduler, progress)
@@ -94,7 +96,7 @@ def map_to_folder(
     *,
     fallow: bool = False,
     rows: bool = False,
-    boundary: storage.Location | None = None,
+    boundary: Shapes | None = None,
     field: str | None = None,
     cell_m: float = MapSettings.cell_m,
     tile_px: int | None = None,
@@ -111,7 +113,7 @@ def map_to_folder(
 
 
 def _request(
-    image: Image, model: Model | storage.Location | None, fallow: bool, rows: bool, boundary: storage.Location | None,
+    image: Image, model: Model | storage.Location | None, fallow: bool, rows: bool, boundary: Shapes | None,
     field: str | None, settings: MapSettings, reading: dict[str, Any],
 ) -> Request:  # fmt: skip
     if (model is not None) + fallow + rows != 1:

@@ -1,5 +1,6 @@
 """The errors that geoweed raises on purpose."""
 
+import os
 import warnings
 
 
@@ -16,4 +17,4 @@ class GeoweedWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, GeoweedWarning, stacklevel=3)
+    warnings.warn(message, GeoweedWarning, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,))

@@ -7,7 +7,7 @@ import numpy as np
 import pyproj
 import shapely
 
-from geoweed import storage, taskset, vectors
+from geoweed import taskset, vectors
 from geoweed.classes import tidy
 from geoweed.errors import GeoweedError
 from geoweed.jit import Array
@@ -36,10 +36,10 @@ class Outline:
         return vectors.repaired(moved) if np.isfinite(shapely.get_coordinates(moved)).all() else shapely.Polygon()
 
 
-def read_boundary(location: storage.Location, field: str | None = None) -> Outline:
+def read_boundary(source: vectors.Shapes, field: str | None = None) -> Outline:
     """One field, or `all` together. Shapes with the same name, or with none, are its parts."""
-    shapes, names, crs = _areas(location, field)
-    file, fields = storage.redact(location), list(dict.fromkeys(names))
+    shapes, names, crs = _areas(source, field)
+    file, fields = vectors.called(source), list(dict.fromkeys(names))
     if field is not None:
         chosen = np.array([tidy(name) == tidy(field) for name in names])
         if not chosen.any() and tidy(field) != "all" and (fields != [""] or len(shapes) > 1):
@@ -57,9 +57,9 @@ def lone_field(field: str) -> GeoweedError:
     return GeoweedError(f"--field {field} chooses among the fields of a file: name that too, with --boundary")
 
 
-def read_exclusion(location: storage.Location) -> Outline:
+def read_exclusion(source: vectors.Shapes) -> Outline:
     """Every shape in the file. Open lines and points, such as a ditch or a well, count once they have a setback."""
-    shapes, _, crs = _features(location, lines=False)
+    shapes, _, crs = _features(source, lines=False)
     return Outline(shapely.union_all([*shapes, *_enclosed(shapes[shapely.get_dimensions(shapes) == 1], crs)]), crs)
 
 
@@ -75,26 +75,26 @@ def _enclosed(lines: Array, crs: str | None) -> Array:
     return np.array([shapely.build_area(shapely.node(closed(line))) for line in lines], object)
 
 
-def read_line(location: storage.Location, field: str | None = None) -> Outline:
+def read_line(source: vectors.Shapes, field: str | None = None) -> Outline:
     """The first straight guidance line in a file, or the first of the named field."""
-    shapes, names, crs = _features(location, lines=True, field=field)
+    shapes, names, crs = _features(source, lines=True, field=field)
     lines = [
         (shape, tidy(name)) for shape, name in zip(shapes, names, strict=True) if shapely.get_dimensions(shape) == 1
     ]
     # In a task set each line belongs to a field. Elsewhere its name may be its own.
-    others = [] if field and taskset.find(location) else lines
+    others = [] if field and _task_file(source) else lines
     lines = [line for line in lines if field and line[1] == tidy(field)] or others
     if not lines:
-        raise GeoweedError(f"{storage.redact(location)} has no AB line" + (f" for {field!r}" if field else ""))
+        raise GeoweedError(f"{vectors.called(source)} has no AB line" + (f" for {field!r}" if field else ""))
     if len({name for _, name in lines}) > 1:
         raise GeoweedError(
-            f"{storage.redact(location)} has lines for {_listed([name for _, name in lines])}: choose with --field NAME"
+            f"{vectors.called(source)} has lines for {_listed([name for _, name in lines])}: choose with --field NAME"
         )
     return Outline(shapely.LineString(shapely.get_coordinates(lines[0][0])[[0, -1]]), crs)
 
 
-def _areas(location: storage.Location, field: str | None) -> tuple[Array, Array, str | None]:
-    shapes, names, crs = _features(location, lines=False, field=field)
+def _areas(source: vectors.Shapes, field: str | None) -> tuple[Array, Array, str | None]:
+    shapes, names, crs = _features(source, lines=False, field=field)
     is_line = shapely.get_dimensions(shapes) == 1
     edges = shapely.get_exterior_ring(vectors.polygons_of(shapely.union_all(shapes[~is_line])))
     drawn, shapes[is_line] = shapely.union_all(_enclosed(edges, crs)), _enclosed(shapes[is_line], crs)
@@ -102,7 +102,7 @@ def _areas(location: storage.Location, field: str | None) -> tuple[Array, Array,
     # A closed line on a polygon, or in its hole, is a headland or an obstacle, not another field.
     is_area[is_line] &= shapely.area(shapely.intersection(shapes[is_line], drawn)) < shapely.area(shapes[is_line]) / 2
     if not is_area.any():
-        raise GeoweedError(f"{storage.redact(location)} has no polygon to use as a boundary")
+        raise GeoweedError(f"{vectors.called(source)} has no polygon to use as a boundary")
     return (
         np.array([shapely.multipolygons(vectors.polygons_of(shape)) for shape in shapes[is_area]]),
         names[is_area],
@@ -110,12 +110,16 @@ def _areas(location: storage.Location, field: str | None) -> tuple[Array, Array,
     )
 
 
-def _features(location: storage.Location, lines: bool, field: str | None = None) -> tuple[Array, Array, str | None]:
+def _task_file(source: vectors.Shapes) -> str | None:
+    return None if vectors.is_frame(source) else taskset.find(source)
+
+
+def _features(source: vectors.Shapes, lines: bool, field: str | None = None) -> tuple[Array, Array, str | None]:
     crs: str | None = vectors.WGS84
-    if task_file := taskset.find(location):
+    if task_file := _task_file(source):
         features = taskset.guidance_lines(task_file) if lines else taskset.boundaries(task_file)
     else:
-        layers = [layer for layer in vectors.read_layers(location) if any(shape is not None for shape in layer.shapes)]
+        layers = [layer for layer in vectors.read_layers(source) if any(shape is not None for shape in layer.shapes)]
         crs = layers[0].crs if layers else None
         features = [
             feature
@@ -126,7 +130,7 @@ def _features(location: storage.Location, lines: bool, field: str | None = None)
             if feature[0] is not None and not feature[0].is_empty
         ]
     if not features:
-        raise GeoweedError(f"{storage.redact(location)} has no {'AB line' if lines else 'shapes'}")
+        raise GeoweedError(f"{vectors.called(source)} has no {'AB line' if lines else 'shapes'}")
     shapes, names = (np.array(column, object) for column in zip(*features, strict=True))
     return vectors.repaired(shapes), names, crs
 

@@ -60,7 +60,7 @@ class Pool:
 
 @contextmanager
 def open_pool(workers: int | None = None, scheduler: Any = None) -> Iterator[Pool]:
-    """Local threads, or the cluster at a scheduler's address or behind a `distributed.Client`."""
+    """Local threads, or a Dask cluster: its scheduler's address, the cluster itself or a `distributed.Client`."""
     if scheduler is None:
         count = available_cores() if workers is None else workers
         check_range("workers", count, 1, 1024)
@@ -71,11 +71,10 @@ def open_pool(workers: int | None = None, scheduler: Any = None) -> Iterator[Poo
             threads.shutdown(cancel_futures=True)
         return
     try:
-        client = (
-            distributed.Client(scheduler, timeout=15, set_as_default=False) if isinstance(scheduler, str) else scheduler
-        )
+        is_client = isinstance(scheduler, distributed.Client)
+        client = scheduler if is_client else distributed.Client(scheduler, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise GeoweedError(f"cannot reach a Dask scheduler at {storage.redact(scheduler)}: {error}") from None
+        raise GeoweedError(f"cannot reach a Dask scheduler at {storage.redact(str(scheduler))}: {error}") from None
     known = [0.0, 0]
 
     def slots() -> int:

@@ -1,7 +1,7 @@
 """Settings, defined and checked once for Python, the command line and workflow files."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,30 @@ def check_range(name: str, value: Any, low: float, high: float, unit: str = "") 
         or not (math.isfinite(value) and low <= value <= high)
     ):
         raise GeoweedError(f"{name} must be a number from {low:g} to {high:,g}{unit and ' ' + unit}, not {value!r}")
+
+
+def plain(value: Any) -> Any:
+    """With Python's own numbers and lists for those of NumPy or xarray, which JSON cannot hold."""
+    if hasattr(value, "__array__"):
+        return value.__array__().tolist()
+    return type(value)(map(plain, value)) if type(value) in (list, tuple) else value
+
+
+def make_plain(settings: Any) -> None:
+    """Every field of a frozen dataclass."""
+    vars(settings).update({name: plain(value) for name, value in vars(settings).items()})
+
+
+def one_or_more(given: Any) -> list[Any]:
+    """For an argument that is one thing, or any collection of them."""
+    if given is None:
+        return []
+    # Arrays and data frames are one thing.
+    return (
+        list(given)
+        if isinstance(given, Iterable) and not isinstance(given, str) and not hasattr(given, "ndim")
+        else [given]
+    )
 
 
 def share(text: str) -> float:
@@ -36,6 +60,7 @@ class MapSettings:
     """The side of a task's tile, rounded to whole storage chunks. It changes speed and memory, never the result."""
 
     def __post_init__(self) -> None:
+        make_plain(self)
         check_range("cell", self.cell_m, 0.01, 100, "metres")
         if self.tile_px is not None:
             check_range("tile", self.tile_px, 1, 16384, "pixels")

@@ -26,13 +26,19 @@ _SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]*@|(?<=[\w/])\?[\w%.-]+=[^\s'\"]*")
 
 
+def _text(location: Location) -> str:
+    if not isinstance(location, str | os.PathLike):
+        raise GeoweedError(f"a path or URL is needed in place of the {type(location).__name__}: save it to a file")
+    return os.fspath(location)
+
+
 def is_url(location: Location) -> bool:
-    return "://" in os.fspath(location)
+    return "://" in _text(location)
 
 
 def absolute(location: Location) -> str:
     """A form that means the same file on a worker with another working folder."""
-    text = os.fspath(location).removeprefix("file://")
+    text = _text(location).removeprefix("file://")
     return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
 
 
@@ -43,7 +49,7 @@ def resolved(location: Location) -> str:
 
 def redact(text: Location) -> str:
     """Drop passwords and signatures from any URLs in the text."""
-    text = os.fspath(text)
+    text = _text(text)
     return _URL_SECRETS.sub("", text) if is_url(text) else text
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyproj
 import shapely
+lazy import geopandas
 lazy import pyogrio.raw
 
 from geoweed import storage
@@ -18,6 +19,8 @@ from geoweed.errors import GeoweedError
 from geoweed.jit import Array
 
 WGS84 = "EPSG:4326"
+
+type Shapes = storage.Location | geopandas.GeoDataFrame | geopandas.GeoSeries
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,46 @@ def _explained(action: str, location: storage.Location) -> Iterator[None]:
         raise GeoweedError(storage.redact(f"cannot {action} {location}: {reason}")) from None
 
 
-def read_layers(location: storage.Location) -> list[Layer]:
-    with storage.local_copy(location) as path, _explained("read", location), warnings.catch_warnings():
+def is_frame(source: Shapes) -> bool:
+    if isinstance(source, shapely.Geometry):
+        raise GeoweedError("a bare shape has no coordinate system: give it as geopandas.GeoSeries([shape], crs=...)")
+    return hasattr(source, "to_crs")
+
+
+def called(source: Shapes) -> str:
+    """In a message."""
+    return f"the {type(source).__name__}" if is_frame(source) else storage.redact(source)
+
+
+def read_layers(source: Shapes) -> list[Layer]:
+    if is_frame(source):
+        return [_frame_layer(source)]
+    with storage.local_copy(source) as path, _explained("read", source), warnings.catch_warnings():
         # GDAL's remarks on open rings and M values concern what is repaired here.
         warnings.simplefilter("ignore")
         layers = []
         for name, _ in pyogrio.list_layers(path):
             meta, ids, wkb, values = pyogrio.raw.read(path, layer=name, force_2d=True, return_fids=True)
             shapes = np.full(len(ids), None) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
-            columns = {str(key).strip().lower(): column for key, column in zip(meta["fields"], values, strict=True)}
-            crs = meta["crs"] and (pyproj.CRS(meta["crs"]).geodetic_crs or None) and meta["crs"]
-            # GeoJSON with no CRS is read as degrees, even where its numbers are plainly metres.
-            if crs and pyproj.CRS(crs).is_geographic and np.abs(shapely.get_coordinates(shapes)).max(initial=0) > 360:
-                crs = None
-            layers.append(Layer(name, ids, shapes, columns, crs))
+            layers.append(_layer(name, ids, shapes, dict(zip(meta["fields"], values, strict=True)), meta["crs"]))
     return layers
+
+
+def _frame_layer(frame: Any) -> Layer:
+    table = frame.drop(columns=frame.geometry.name) if frame.ndim == 2 else {}
+    columns = {
+        key: own.to_numpy(object, na_value=None) if own.hasnans else own.to_numpy() for key, own in table.items()
+    }
+    shapes = shapely.force_2d(frame.geometry.to_numpy())
+    return _layer(called(frame), frame.index.to_numpy(), shapes, columns, frame.crs and frame.crs.to_wkt())
+
+
+def _layer(name: str, ids: Array, shapes: Array, columns: Mapping[Any, Array], crs: str | None) -> Layer:
+    own = pyproj.CRS(crs) if crs else None
+    # GeoJSON with no CRS is read as degrees, even where its numbers are plainly metres.
+    is_wrong = own and own.is_geographic and np.abs(shapely.get_coordinates(shapes)).max(initial=0) > 360
+    columns = {str(key).strip().lower(): column for key, column in columns.items()}
+    return Layer(name, ids, shapes, columns, crs if own and own.geodetic_crs and not is_wrong else None)
 
 
 def layer_names(location: storage.Location) -> list[str]:

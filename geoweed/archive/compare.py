@@ -60,7 +60,7 @@ def compare(
     else:
         for metres in shift_m:
             check_range("shift", metres, -100, 100, "metres")
-        shift = shift_m[0], shift_m[1]
+        shift = float(shift_m[0]), float(shift_m[1])
     (was, known_before), (now, known_after) = _weedy(first, grid, (0, 0)), _weedy(second, grid, shift)
     if not (known_before & known_after).any():
         raise GeoweedError("the two results have no judged ground in common: check that they are of the same field")

@@ -1,5 +1,6 @@
 """Running a workflow: every flight's flow on one pool, then the catalog and the season page."""
 
+import dataclasses
 import json
 import logging
 from collections.abc import Callable
@@ -39,7 +40,7 @@ class FlightStatus:
     date: str | None = None
     megapixels: float | None = None
     report: str | None = None
-    summary: dict[str, Any] | None = None
+    summary: dict[str, Any] | None = dataclasses.field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Season:
     flights: tuple[FlightStatus, ...]
     skipped: tuple[tuple[str, str], ...]
     """Files that the search passed over, and why."""
+
+    def __fspath__(self) -> str:
+        return self.out
 
     @property
     def failed(self) -> list[FlightStatus]:
@@ -68,7 +72,8 @@ def run_workflow(
 ) -> Season:
     """Map and prescribe every flight of a workflow file that is not done yet.
 
-    A flight that fails does not stop the others, and does not raise: see `Season.failed`.
+    A flight that fails does not stop the others, and does not raise: see `Season.failed`. Each flight's notes are
+    in its `detail`.
     """
     plan = with_retries(partial(read_workflow, workflow, overwrite))
     if not dry_run:

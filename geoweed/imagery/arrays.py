@@ -1,17 +1,23 @@
 """A mosaic in a user's own xarray."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from affine import Affine
+lazy import distributed
 lazy from dask.base import tokenize
 
 from geoweed.errors import GeoweedError
+from geoweed.imagery.bands import known_name
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.sources import Header, Source
 from geoweed.jit import Array
+
+_SMALL_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -23,11 +29,15 @@ class InMemory(Source):
 
     @classmethod
     def of(cls, array: Any) -> InMemory:
-        """From a georeferenced `xarray.DataArray`."""
+        """From a georeferenced `xarray.DataArray`, or a Dataset of bands."""
         import rioxarray
 
         if hasattr(array, "data_vars"):
-            raise GeoweedError("a mosaic is a DataArray, not a Dataset: stack its bands with `.to_dataarray('band')`")
+            array = _stacked(array)
+        if "distributed" in sys.modules and distributed.futures_of(array):
+            raise GeoweedError("the array is persisted on a cluster: pass it as it was before `.persist()`")
+        if (mapping := array.attrs.get("grid_mapping")) and mapping not in array.coords:
+            raise GeoweedError('the array has lost its coordinate system: open its store with decode_coords="all"')
         try:
             y, x = array.rio.y_dim, array.rio.x_dim
         except rioxarray.exceptions.RioXarrayError:
@@ -38,27 +48,66 @@ class InMemory(Source):
             raise GeoweedError("the array is empty. If its y descends, so must a slice of y")
         crs, nodata, transform = array.rio.crs, array.rio.nodata, _transform_of(array, y, x)
         array = array.transpose(..., y, x)
-        labels, long_name = array[array.dims[0]].values, array.attrs.get("long_name")
-        if (
-            labels.dtype.kind in "iu"
-            and isinstance(long_name, tuple | list)
-            and 0 < labels.min() <= labels.max() <= len(long_name)
-        ):
-            labels = np.array(long_name, object)[labels - 1]
+        descriptions, fill = _descriptions(array), array.rio.encoded_nodata
+        if fill is not None and np.dtype(array.encoding.get("dtype", float)).kind == "u" and _is_unscaled(array):
+            # It was masked band by band, and a bright leaf reaches the file's nodata in one.
+            array, nodata = array.fillna(fill), fill
+        if crs is None and transform.e > 0 and transform.a % 1 == 0:
+            transform = Affine.identity()  # A cut of an image with no georeference.
         grid = Grid(array.shape[1], array.shape[2], Affine(*transform[:6]), crs.to_wkt() if crs else None)
-        tags, block = ("undefined",) * len(labels), (array.chunks[1][0] if array.chunks else 1, 1)
-        header = Header("the array", grid, array.dtype.name, tuple(map(str, labels)), tags, nodata, block)
+        tags, block = ("undefined",) * len(array), (array.chunks[1][0] if array.chunks else 1, 1)
+        header = Header("the array", grid, array.dtype.name, descriptions, tags, nodata, block)
         return cls(header, array.variable, grid.window)
 
     def read(self, window: Window, bands: Sequence[int]) -> tuple[Array, None]:
-        piece = self.values[(list(bands), *window.within(self.held).slices)]
-        return np.ascontiguousarray(piece.compute(scheduler="synchronous").values), None
+        piece = self._at_hand[(..., *window.within(self.held).slices)]
+        return np.ascontiguousarray(piece.compute(scheduler="synchronous").values[list(bands)]), None
+
+    @cached_property
+    def _at_hand(self) -> Any:
+        """Each small window would compute its whole chunk again."""
+        return self.values.compute(scheduler="synchronous") if self.values.nbytes <= _SMALL_BYTES else self.values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InMemory, (self.header, self.values, self.held)
 
     def version(self) -> list[str]:
         return [tokenize(self.values)]
 
     def narrowed(self, window: Window) -> InMemory:
         return replace(self, values=self.values[(..., *window.within(self.held).slices)], held=window)
+
+
+def _stacked(dataset: Any) -> Any:
+    """From one variable a band. `to_dataarray` alone drops their names and nodata."""
+    layers = {name: layer for name, layer in dataset.data_vars.items() if layer.ndim > 1}
+    if not layers or any(layer.ndim > 2 for layer in layers.values()):
+        raise GeoweedError("the Dataset needs one (y, x) variable for each band: else pass the one that is the mosaic")
+    names = [name if known_name(str(name)) else layer.attrs.get("long_name", name) for name, layer in layers.items()]
+    array, (first, *_) = dataset[list(layers)].to_dataarray("band").assign_coords(band=names), layers.values()
+    array.attrs, array.encoding = (
+        {key: value for key, value in first.attrs.items() if key != "long_name"},
+        first.encoding,
+    )
+    return array
+
+
+def _descriptions(array: Any) -> tuple[str | None, ...]:
+    labels, long_name = array[array.dims[0]].values, array.attrs.get("long_name")
+    if labels.dtype.kind in "iu" and len(set(labels)) < len(labels) and isinstance(long_name, str):
+        # Band files were joined, and only the first one's name is left.
+        return (None if known_name(long_name) == "red" else long_name, *[None] * (len(labels) - 1))
+    if (
+        labels.dtype.kind in "iu"
+        and isinstance(long_name, tuple | list)
+        and 0 < labels.min() <= labels.max() <= len(long_name)
+    ):
+        labels = np.array(long_name, object)[labels - 1]
+    return tuple(map(str, labels))
+
+
+def _is_unscaled(array: Any) -> bool:
+    return bool(array.encoding.get("scale_factor", 1) == 1 and array.encoding.get("add_offset", 0) == 0)
 
 
 def _transform_of(array: Any, y: str, x: str) -> Affine:

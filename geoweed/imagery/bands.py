@@ -1,11 +1,13 @@
 """Which band is which."""
 
+import bisect
 import re
 from collections.abc import Sequence
 
 from geoweed.errors import GeoweedError
 
 SPECTRAL = ("coastal", "blue", "green", "yellow", "red", "rededge", "nir")
+_EDGES_NM = (448, 510, 580, 620, 690, 760)
 ALPHA, SKIP = "alpha", "skip"
 
 _ALIASES = {
@@ -17,7 +19,9 @@ _ALIASES = {
 
 
 def known_name(text: str | None) -> str | None:
-    """The band that text such as `Red edge`, `NIR (842 nm)` or `Band 3: Red` names, if any."""
+    """The band that text such as `Red edge`, `NIR (842 nm)`, `Band 3: Red` or `668 nm` names, if any."""
+    if wavelength := re.fullmatch(r"\s*([4-9]\d\d)(\.\d*)?\s*(nm)?\s*", (text or "").lower()):
+        return SPECTRAL[bisect.bisect(_EDGES_NM, int(wavelength[1]))]
     if re.fullmatch(r"[a-z]\W?\d\d?", (text or "").lower()):
         return None  # b1 is a number, not blue.
     return _ALIASES.get(re.sub(r"band|\d+\s*(nm)?|[^a-z]", "", (text or "").lower()))
@@ -37,7 +41,7 @@ def name_in_file_name(file_name: str) -> str | None:
 
 
 def parse_names(given: str | Sequence[str]) -> tuple[str, ...]:
-    words = given.split(",") if isinstance(given, str) else given
+    words = given.split(",") if isinstance(given, str) else list(map(str, given))
     for word in words:
         if not known_name(word):
             raise GeoweedError(f"--bands: {word!r} is not a band. Use {', '.join(SPECTRAL)}, {ALPHA} or {SKIP}")

@@ -22,6 +22,7 @@ from geoweed.imagery.origins import origin_of
 from geoweed.imagery.rasters import kept_open
 from geoweed.imagery.sources import Source
 from geoweed.jit import Array
+from geoweed.settings import plain
 
 type Image = Any
 """A path or URL, several of them, a folder, a georeferenced `xarray.DataArray` or a `Mosaic`."""
@@ -52,6 +53,7 @@ class Mosaic:
         """Read the header. `pixel_size_m` and `crs` are for files that lack them."""
         if isinstance(image, Mosaic):
             return image
+        bands, pixel_size_m = plain((bands, pixel_size_m))
         if isinstance(opened := origin_of(image), Mosaic) and not (bands or pixel_size_m or crs):
             return opened
         source = open_source(image)

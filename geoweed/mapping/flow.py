@@ -15,9 +15,9 @@ from geoweed.fields import Outline
 from geoweed.imagery.grid import Window
 from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.jit import Array
-from geoweed.mapping import finish, retile
+from geoweed.mapping import finish, notes, retile
 from geoweed.mapping.job import Job, fingerprints_of, in_columns, run_column
-from geoweed.mapping.tile import is_too_coarse, tile_side
+from geoweed.mapping.tile import tile_side
 from geoweed.model import Model, load_model
 from geoweed.products import cells, publish
 from geoweed.scheduling import Flow, Step, concurrency, single
@@ -29,7 +29,6 @@ lazy from geoweed.training import unlabelled
 FALLOW, ROWS = "fallow", "rows"
 MAX_CELLS = 2_000_000_000
 _ATTEMPTS = 3
-_NOTED_CAST = 0.05
 
 
 @dataclass(frozen=True)
@@ -215,7 +214,7 @@ def _build(run: _Run, job: Job, segments: Array | None) -> tuple[dict[str, str],
             for name in (*publish.STORES, *publish.FILES, *publish.OPTIONAL_FILES)
             if name in (*sources, *publish.STORES)
         ],
-        "notes": _notes(job, measured["areas_m2"]),
+        "notes": notes.on_imagery(job.view, job.model) + notes.on_map(job.view, job.model, measured["areas_m2"]),
     }
     return sources, summary | measured
 
@@ -227,35 +226,3 @@ def _after_failure(run: _Run, job: Job) -> Mapped | bool:
         storage.remove(run.work)
         return Mapped(finished)
     return job.forget_broken_tiles()
-
-
-def _notes(job: Job, areas: dict[str, Any]) -> list[str]:
-    notes, size = [], f"{100 * job.grid.pixel_size_m:.3g} cm"
-    if job.grid.pixel_size_m > cells.COUNTABLE_PIXEL_M:
-        notes.append(f"Pixels of {size} are too coarse for single plants: there is cover, but no count of plants.")
-    gains = np.divide(job.view.gains, job.model.levels)
-    if (cast := gains.max() / gains.min() - 1) > _NOTED_CAST:
-        notes.append(
-            f"The ground has another colour than the soil in training, and a cast of {cast:.0%} was taken out. "
-            "If it is not bare but evenly overgrown, train on this flight."
-        )
-    if job.view.saturation > 1:
-        notes.append(
-            "Colours are paler than in training, as in haze or from another camera, and were made "
-            f"{job.view.saturation:.1f} times as strong. Check the faint weeds, or train on this flight."
-        )
-    bound = "" if job.view.mosaic.boundary else " If some of the image is not the field, give --boundary."
-    if is_too_coarse(job.grid, job.model):
-        notes.append(
-            f"The model learnt from pixels of {100 * job.model.pixel_m:.3g} cm and cannot judge pixels of {size}: "
-            "all is doubtful."
-        )
-    elif job.view.doubt:
-        notes.append(f"{job.view.doubt}. Small weeds are lost, so all is doubtful: train on this flight.{bound}")
-    elif areas["doubtful"] > 0.02 * areas["imaged"]:
-        share = areas["doubtful"] / areas["imaged"]
-        notes.append(
-            f"{share:.0%} of the image is unlike the model's training images (shadow, blur, other plants or a denser "
-            f"crop), and is marked doubtful.{bound}"
-        )
-    return notes

@@ -12,18 +12,20 @@ import rioxarray  # noqa: F401  (gives the objects their `.rio`)
 import xarray as xr
 
 from geoweed.classes import FALLOW_CLASSES, ROW_CLASSES
+from geoweed.errors import warn
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.imagery.origins import remember
 from geoweed.imagery.view import View
 from geoweed.jit import Array
+from geoweed.mapping import notes
 from geoweed.mapping.flow import FALLOW, model_for
 from geoweed.mapping.tile import CHUNK_PX, map_tile, tile_side
 from geoweed.method.prediction import CERTAIN, NO_PROBABILITY
 from geoweed.model import Model
 from geoweed.products import stores
 
-_MOSAIC_CHUNK_PX = 4 * CHUNK_PX
+_MOSAIC_CHUNK_PX, _UNSURVEYED_TILE_PX = 2 * CHUNK_PX, 4 * CHUNK_PX
 
 
 def mosaic_array(mosaic: Mosaic) -> xr.DataArray:
@@ -38,6 +40,9 @@ def mosaic_array(mosaic: Mosaic) -> xr.DataArray:
         x, y = mosaic.grid.transform @ (columns[None], rows[:, None])
         coords |= {"xc": (("y", "x"), x, {}), "yc": (("y", "x"), y, {})}
     array = xr.DataArray(data, coords, ("band", "y", "x"), "mosaic", {"nodata": nodata})
+    if len(mosaic.bands) == 3 and mosaic.bands != ("red", "green", "blue"):
+        # rioxarray saves these as the bands' descriptions. Without them, the file would be read as RGB.
+        array.attrs["long_name"] = mosaic.bands
     array.encoding["grid_mapping"] = stores.GRID_MAPPING
     return remember(array, mosaic)
 
@@ -53,7 +58,7 @@ def map_dataset(mosaic: Mosaic, model: Model | str, tile_px: int | None) -> xr.D
     classes = model.classes if isinstance(model, Model) else FALLOW_CLASSES if model == FALLOW else ROW_CLASSES
     side = tile_side(mosaic.grid, mosaic.source.header.dtype, model, tile_px) if isinstance(model, Model) else tile_px
     surveyed = dask.delayed(partial(_survey, mosaic, model), name="survey")()
-    planes = _by_tiles(_map, mosaic.grid, side or _MOSAIC_CHUNK_PX, 3, np.dtype(np.uint8), surveyed)
+    planes = _by_tiles(_map, mosaic.grid, side or _UNSURVEYED_TILE_PX, 3, np.dtype(np.uint8), surveyed)
     stored = stores.pixel_variables(mosaic.grid, CHUNK_PX, classes)
     probability = da.where(planes[1] == NO_PROBABILITY, np.float32("nan"), planes[1] * np.float32(1 / CERTAIN))
     descriptive = ("long_name", "units", "nodata", "flag_values", "flag_meanings")
@@ -74,7 +79,10 @@ def map_dataset(mosaic: Mosaic, model: Model | str, tile_px: int | None) -> xr.D
 
 def _survey(mosaic: Mosaic, wanted: Model | str) -> tuple[View, Model]:
     model = model_for(wanted, mosaic)
-    return model.balanced_view(mosaic), model
+    view = model.balanced_view(mosaic)
+    for note in notes.on_imagery(view, model):
+        warn(note)
+    return view, model
 
 
 def _map(window: Window, surveyed: tuple[View, Model]) -> Array:

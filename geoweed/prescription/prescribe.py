@@ -1,6 +1,5 @@
 """From a result to a prescription, its exports and its report."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -19,6 +18,8 @@ from geoweed.prescription.products import Product, find_unit
 from geoweed.prescription.settings import FORMATS, MACHINE_FORMATS, ExportSettings, SpraySettings, exports_of
 from geoweed.products.result import Result, open_result
 from geoweed.report.page import Outcome, outcome_of, render
+from geoweed.settings import one_or_more
+from geoweed.vectors import Shapes
 
 REPORT_NAME = "report.html"
 BY_WORKFLOW, BY_HAND = "prescription", "prescription by hand"
@@ -39,15 +40,16 @@ class Order:
     @classmethod
     def of(
         cls,
-        products: Sequence[Product] = (),
-        boundary: storage.Location | None = None,
+        products: Product | Sequence[Product] | None = None,
+        boundary: Shapes | None = None,
         field: str | None = None,
-        exclude: storage.Location | Sequence[storage.Location] = (),
-        ab_line: storage.Location | None = None,
-        format: str | Sequence[str] = (),
+        exclude: Shapes | Sequence[Shapes] | None = None,
+        ab_line: Shapes | None = None,
+        format: str | Sequence[str] | None = None,
         **options: Any,
     ) -> Order:
         """Check the keywords of `prescribe`, and read the files that they name."""
+        products = one_or_more(products)
         given = {key: value for key, value in options.items() if value is not None}
         product, spray, export = (
             {part.name: given.pop(part.name) for part in fields(kind) if part.name in given}
@@ -67,9 +69,9 @@ class Order:
         return cls(
             (*main, *products),
             SpraySettings(**spray),
-            tuple(exports_of(format, **export)),
+            tuple(exports_of(format or (), **export)),
             None if boundary is None else read_boundary(boundary, field),
-            tuple(map(read_exclusion, [exclude] if isinstance(exclude, str | os.PathLike) else exclude)),
+            tuple(map(read_exclusion, one_or_more(exclude))),
             None if ab_line is None else read_line(ab_line, field),
         )
 
@@ -98,6 +100,9 @@ class Prescription:
     exports: tuple[Export, ...]
     notes: tuple[str, ...]
 
+    def __fspath__(self) -> str:
+        return self.location
+
 
 def prescribe(
     result: storage.Location | Result, out: storage.Location, *, overwrite: bool = False, **options: Any
@@ -106,8 +111,8 @@ def prescribe(
 
     Args:
         options: The fields of `Product`, of which `rate` is the least to give; `products`, a list of more of them;
-            the fields of `SpraySettings`; the files `boundary`, `exclude` and `ab_line`, with `field` to choose
-            among several; and `format`, with the options of `geoweed.export`.
+            the fields of `SpraySettings`; the files or GeoDataFrames `boundary`, `exclude` and `ab_line`, with
+            `field` to choose among several; and `format`, with the options of `geoweed.export`.
     """
     order, result, field = Order.of(**options), open_result(result), options.get("field")
     if field and not order.boundary and not (result.boundary and tidy(result.boundary.name) == tidy(field)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from geoweed.classes import split_names
 from geoweed.errors import GeoweedError
-from geoweed.settings import check_choice, check_range, share
+from geoweed.settings import check_choice, check_range, make_plain, share
 
 
 class Unit(NamedTuple):
@@ -56,6 +56,7 @@ class Product:
     """Confirms a rate under 10 L/ha."""
 
     def __post_init__(self) -> None:
+        make_plain(self)
         unit, most = find_unit(self.unit), MOST_PER_HECTARE / find_unit(self.unit).per_hectare
         steps = parse_steps(self.steps) if isinstance(self.steps, str) else self.steps
         object.__setattr__(self, "unit", unit.name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from geoweed.errors import GeoweedError
-from geoweed.settings import check_choice, check_range
+from geoweed.settings import check_choice, check_range, make_plain
 
 RTK_M = 0.2
 MOST_UNKNOWN = 0.1
@@ -35,6 +35,7 @@ class SpraySettings:
     non_selective: bool = False
 
     def __post_init__(self) -> None:
+        make_plain(self)
         if str(self.position_error_m).strip().lower() == "rtk":
             object.__setattr__(self, "position_error_m", RTK_M)
         check_range("sensitivity", self.sensitivity, 0.01, 1, "(95% is 0.95)")
@@ -115,6 +116,7 @@ class ExportSettings:
     farm: str = "Farm"
 
     def __post_init__(self) -> None:
+        make_plain(self)
         check_choice("format", self.format, FORMATS)
         check_choice("the ISOXML version", str(self.isoxml_version), ("3", "4"))
         check_choice("the ISOXML kind", self.isoxml_kind, ISOXML_KINDS)

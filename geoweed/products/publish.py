@@ -92,6 +92,7 @@ def _is_spent(model: str, old: dict[str, Any] | None, new: dict[str, Any]) -> bo
 def publish(out: str, work: str, sources: dict[str, str], summary: dict[str, Any], overwrite: bool) -> None:
     """Copy each staged file to its name in the result. `work` is removed afterwards."""
     fingerprint, old = summary["fingerprint"], finished_summary(out)
+    text = json.dumps(summary, indent=1, ensure_ascii=False)
     if old and not overwrite:
         if old["fingerprint"] != fingerprint:
             check_folder(out, overwrite)
@@ -127,7 +128,7 @@ def publish(out: str, work: str, sources: dict[str, str], summary: dict[str, Any
     # One that is there may be the user's own.
     if not storage.exists(f"{out}/{_STYLE}"):
         storage.write(f"{out}/{_STYLE}", styles.weed_cover())
-    storage.write(f"{out}/{SUMMARY}", json.dumps(summary, indent=1, ensure_ascii=False))
+    storage.write(f"{out}/{SUMMARY}", text)
     still_ours()
     if stale:
         claim(fingerprint, set(sources))

@@ -50,6 +50,11 @@ class Result:
 
         with storage.explained("read", self.file(store)):
             dataset: xr.Dataset = xr.open_zarr(self.file(store), decode_coords="all")
+        # These belong to this store, and would stop `to_netcdf` and `to_zarr`.
+        for variable in dataset.variables.values():
+            variable.attrs.pop("_CRS", None)
+            for key in ("compressors", "filters", "serializer"):
+                variable.encoding.pop(key, None)
         return dataset
 
     def file(self, name: str) -> str:
@@ -96,7 +101,12 @@ class Result:
 def open_result(location: storage.Location | Result) -> Result:
     """Open a result folder at a path or URL."""
     if isinstance(location, Result):
+        # Its grid would misplace the newer files.
+        if open_result(location.location).summary["fingerprint"] != location.summary["fingerprint"]:
+            raise GeoweedError(f"{location} has been replaced since it was opened: open it again with open_result")
         return location
+    if hasattr(location, "data_vars"):
+        raise GeoweedError("a Dataset is not a finished result: pass what write_result returns for it")
     address = storage.absolute(location)
     summary = publish.finished_summary(address)
     if summary is None:

@@ -135,12 +135,12 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
 
 
 def _note_strays(images: Sequence[LabelledImage]) -> None:
-    placed: dict[str, tuple[Array, Any]] = {}
+    placed: dict[tuple[str, int], tuple[Array, Any]] = {}
     for image in images:
         for file, _, on in image.placed:
-            _, before = placed.get(file.location, (None, False))
-            placed[file.location] = file.features, before | on
-    for location, (features, on) in placed.items():
+            _, before = placed.get(key := (file.location, len(on)), (None, False))
+            placed[key] = file.features, before | on
+    for (location, _), (features, on) in placed.items():
         if not on.all():
             warn(f"{location}: left out what is off the image: {listed(list(dict.fromkeys(features[~on])))}")
 

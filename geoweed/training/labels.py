@@ -126,7 +126,9 @@ class DrawnLabels:
 type Labels = RasterLabels | DrawnLabels
 
 
-def read_labels(location: storage.Location, class_names: Sequence[str], class_column: str) -> Labels:
+def read_labels(location: vectors.Shapes, class_names: Sequence[str], class_column: str) -> Labels:
+    if vectors.is_frame(location):
+        return _tidied(vectors.called(location), *_read_shapes(location, class_column), class_names)
     address, suffix = storage.absolute(location), "." + storage.name_of(location).lower().rpartition(".")[2]
     if suffix in _RASTER_SUFFIXES:
         if not (names := class_names or raster_names(address)):
@@ -151,19 +153,20 @@ def raster_names(location: storage.Location) -> list[str]:
         return list(json.loads(dataset.tags().get(CLASS_NAMES_TAG, "[]")))
 
 
-def _read_shapes(location: str, class_column: str) -> tuple[list[tuple[str, Any, Any]], str | None]:
-    layers = [layer for layer in vectors.read_layers(location) if any(shape is not None for shape in layer.shapes)]
-    keys = [class_column.strip().lower(), *["name"] * location.lower().endswith((".kml", ".kmz"))]
+def _read_shapes(source: vectors.Shapes, class_column: str) -> tuple[list[tuple[str, Any, Any]], str | None]:
+    file = vectors.called(source)
+    layers = [layer for layer in vectors.read_layers(source) if any(shape is not None for shape in layer.shapes)]
+    keys = [class_column.strip().lower(), *["name"] * file.lower().endswith((".kml", ".kmz"))]
     columns = {layer.name: [layer.columns[key] for key in keys if key in layer.columns] for layer in layers}
     labelled = [layer for layer in layers if columns[layer.name]]
     if layers and not labelled:
         raise GeoweedError(
-            f"{storage.redact(location)} has no column {class_column!r}, only "
+            f"{file} has no column {class_column!r}, only "
             f"{', '.join(layers[0].columns) or 'shapes'}: "
             "name the one that holds the classes with --class-column"
         )
     if others := [f"layer {layer.name}" for layer in layers if not columns[layer.name]]:
-        warn(f"{storage.redact(location)}: left out {listed(others)}, with no column {class_column!r}")
+        warn(f"{file}: left out {listed(others)}, with no column {class_column!r}")
     crs, features = labelled[0].crs if labelled else None, list[tuple[str, Any, Any]]()
     for layer in labelled:
         names = max(columns[layer.name], key=lambda column: any(map(cell_text, column)))

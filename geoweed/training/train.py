@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from geoweed import accuracy, storage
+from geoweed import accuracy
 from geoweed.classes import ClassInfo, assign_roles, implied_role, split_names, tidy, with_role
 from geoweed.errors import GeoweedError
 from geoweed.fields import Outline
@@ -19,13 +19,13 @@ from geoweed.imagery.mosaic import Image, Mosaic
 from geoweed.imagery.view import View, band_levels
 from geoweed.method.prediction import Method
 from geoweed.model import Model
-from geoweed.settings import check_choice
+from geoweed.settings import check_choice, one_or_more
 from geoweed.training.collect import LabelledImage, collect_scenes
 from geoweed.training.guesses import fit_with_guesses
 from geoweed.training.labels import DrawnLabels, Labels, RasterLabels, read_labels
 from geoweed.training.patch import FORMS, fit_patch
 from geoweed.training.scenes import Folds, Scene
-from geoweed.vectors import WGS84
+from geoweed.vectors import WGS84, Shapes
 
 FINEST_PIXEL_M = 0.001
 """Finer images are shrunk by a whole factor, so that a region's context spans plants and not one leaf."""
@@ -40,7 +40,7 @@ type Fit = Callable[[Sequence[Scene], Sequence[ClassInfo]], Method]
 
 def train(
     images: Image | Sequence[Image],
-    labels: storage.Location | Sequence[storage.Location],
+    labels: Shapes | Sequence[Shapes],
     *,
     class_names: str | Sequence[str] = (),
     class_column: str = "class",
@@ -57,6 +57,7 @@ def train(
     Labels apply wherever they lie. Where that leaves doubt, as many label files as mosaics pair up in order.
 
     Args:
+        labels: Rasters, vector files, tables of points or GeoDataFrames.
         class_names: The names of a label raster's codes, from 1.
         class_column: The column of a vector file or table that holds the class.
         roles: `soil`, `crop`, `weed` or `protect`, for each class whose name does not imply its role.
@@ -67,11 +68,11 @@ def train(
     if form and method != "patch":
         raise GeoweedError("--form is for the patch SVM: add --method patch, or leave it out")
     check_choice("form", form := form or "soft", list(FORMS))
-    mosaics = [Mosaic.open(image, bands, pixel_size_m, crs) for image in _listed(images)]
+    mosaics = [Mosaic.open(image, bands, pixel_size_m, crs) for image in one_or_more(images)]
     names = split_names(class_names) if class_names else []
     if len(set(names)) < len(names) or "" in names:
         raise GeoweedError(f"--class-names has an empty or repeated name: {', '.join(names)}")
-    files = [read_labels(location, names, class_column) for location in _listed(labels)]
+    files = [read_labels(location, names, class_column) for location in one_or_more(labels)]
     classes = _classes(files, names, roles or {})
     model, views = untrained(mosaics, classes)
     paired = len(files) == len(views) and not _need_no_pairing(files, mosaics)
@@ -84,10 +85,6 @@ def train(
     )
     fit = partial(fit_patch, form=form) if method == "patch" else partial(fit_with_guesses, pixel_m=model.pixel_m)
     return fitted(model, scenes, fit, check).with_contrast_of(views, [(scene.planes, scene.valid) for scene in scenes])
-
-
-def _listed(one_or_more: Any) -> list[Any]:
-    return list(one_or_more) if isinstance(one_or_more, list | tuple) else [one_or_more]
 
 
 def _are_placed(files: Sequence[Labels], mosaics: Sequence[Mosaic]) -> bool:

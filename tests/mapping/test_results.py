@@ -155,7 +155,7 @@ def test_a_cut_of_a_rotated_array_lies_where_it_did(sim, model, tmp_path, opened
         (lambda array: array.isel(x=np.r_[:300, 600:900]), "x is not evenly spaced"),
         (lambda array: array.assign_coords(y=array.y.astype("f4")), "y is not evenly spaced"),
         (lambda array: array.sel(y=slice(float(array.y.min()), float(array.y.max()))), "empty"),
-        (lambda array: array.to_dataset("band"), "not a Dataset"),
+        (lambda array: array.to_dataset(), "variable for each band"),
         (lambda array: array.values, "georeferenced xarray"),
     ],
 )
