@@ -34,7 +34,9 @@ def add_commands(commands: Any) -> None:
     )
     options.add_output(parser, "the model file to write, as in model.gwm")
     parser.add_argument(
-        "--class-names", metavar="NAMES", help="the names of a raster's codes from 1, as in soil,crop,weed"
+        "--class-names",
+        metavar="NAMES",
+        help="the names of a raster's codes from 1, as in soil,crop,weed, or from 0, as in 0=soil,crop,weed",
     )
     parser.add_argument("--class-column", metavar="NAME", help="the column that holds the class (default: class)")
     roles = parser.add_argument_group(
@@ -73,7 +75,9 @@ def add_commands(commands: Any) -> None:
     parser = options.command(commands, "evaluate", _evaluate)
     parser.add_argument("result")
     parser.add_argument("--truth", required=True, metavar="FILE", help="a raster of class codes, on any grid")
-    parser.add_argument("--class-names", metavar="NAMES", help="the names of its codes from 1 (default: the result's)")
+    parser.add_argument(
+        "--class-names", metavar="NAMES", help="the names of its codes, as for train (default: the result's)"
+    )
     options.add_json(parser)
 
     parser = options.command(commands, "info", _info)
@@ -129,7 +133,10 @@ def _map(image: list[str], model: str | None, out: str, **given: Any) -> None:
 def _evaluate(as_json: bool = False, **given: Any) -> None:
     """Score a result against known truth."""
     scores = geoweed.evaluate(**given)
-    cells = f"Weedy cells: recall {scores['cell_recall']}%, precision {scores['cell_precision']}%"
+    recall, precision = (scores[f"cell_{name}"] for name in ("recall", "precision"))
+    cells = "Weedy cells: recall {}, precision {}".format(
+        *("-" if own is None else f"{own}%" for own in (recall, precision))
+    )
     print(json.dumps(scores) if as_json else f"{scores_text(scores)}\n\n{cells}")
 
 

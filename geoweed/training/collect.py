@@ -10,7 +10,7 @@ import shapely
 
 from geoweed.classes import ClassInfo
 from geoweed.errors import GeoweedError, warn
-from geoweed.features.colour import GREEN, Palette
+from geoweed.features.colour import GREEN, Palette, shares
 from geoweed.features.filters import grow, smooth
 from geoweed.imagery.grid import Window
 from geoweed.imagery.rasters import kept_open
@@ -20,6 +20,7 @@ from geoweed.products.plants import PLANT_M
 from geoweed.training import outlines
 from geoweed.training.colours import fit_palette, plant_labels
 from geoweed.training.conflicts import contradicted, corrected
+from geoweed.training.indices import index_for
 from geoweed.training.labels import DrawnLabels, Labels, RasterLabels, listed
 from geoweed.training.scenes import Scene, sample_pixels
 
@@ -124,6 +125,8 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
         bands, valid = image.view.read(window)
         scenes.append(Scene(bands, valid, image.exact_labels(window), (number, window.top, window.left)))
         cores.append((image, window, core))
+    for number, image in enumerate(images):
+        _check_soil(image, [scene for scene in scenes if scene.origin[0] == number])
     if any(len(image.drawn[1]) for image in images):
         drawn = [(window, *image.shapes_in(window)) for image, window, _ in cores]
         scenes = list(_with_drawn(scenes, drawn, images[0].classes, images[0].view.pixel_m))
@@ -132,6 +135,27 @@ def collect_scenes(images: Sequence[LabelledImage]) -> list[Scene]:
         kept[core.within(window).slices] = True
         scene.labels[~(kept & scene.valid)] = 0
     return [scene for scene in scenes if scene.labels.any()]
+
+
+def _check_soil(image: LabelledImage, scenes: Sequence[Scene]) -> None:
+    """A mask that counts from 0 lacks the last class, and would teach its first plant as soil."""
+    view, masks = image.view, [file for file in image.files if isinstance(file, RasterLabels) and file.first]
+    if not (masks and scenes and (index := index_for(view.bands))):
+        return
+    if any((scene.labels == image.label_of(masks[0].names[-1:])).any() for scene in scenes):
+        return
+    ground = [replace(scene, labels=np.where(scene.valid, scene.labels + 1, 0)) for scene in scenes]
+    rest, soil = (sample_pixels(ground, [scene.planes for scene in scenes], [label]) for label in (1, 2))
+    direction = index.direction(view.bands, view.gains)
+    if (
+        len(rest)
+        and len(soil)
+        and np.median(shares(soil) @ direction) - np.median(shares(rest) @ direction) > index.contrast
+    ):
+        raise GeoweedError(
+            f"what {masks[0].name} calls {image.classes[0].name} is greener than the ground with no label: if its "
+            f"codes count from 0, give --class-names 0={','.join(masks[0].names)}"
+        )
 
 
 def _note_strays(images: Sequence[LabelledImage]) -> None:

@@ -1,17 +1,18 @@
 """Scoring a result against known truth."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from geoweed import accuracy, storage
-from geoweed.classes import ClassInfo, implied_role, role_table, split_names
+from geoweed.classes import ClassInfo, implied_role, role_table
 from geoweed.errors import GeoweedError, warn
 from geoweed.imagery.rasters import open_raster
 from geoweed.products.cells import WEEDY_M2, count_cells
 from geoweed.products.result import Result, open_result
-from geoweed.training.labels import RasterLabels, raster_names
+from geoweed.training.labels import RasterLabels, coded_names
 
 _SIDE_PX = 2048
 _SHAPE_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".csv")
@@ -29,7 +30,8 @@ def evaluate(
         raise GeoweedError(f"{storage.redact(truth)} holds shapes, but the truth is a raster of codes: rasterise it")
     result = open_result(result)
     grid, cell, classes = result.grid, tuple(result.summary["cell_px"]), list(result.classes)
-    names = split_names(class_names) if class_names else raster_names(truth) or [entry.name for entry in classes]
+    labels = RasterLabels.named(truth, *coded_names(class_names))
+    names = labels.names or tuple(entry.name for entry in classes)
     for name in names:
         if name not in [entry.name for entry in classes]:
             if not (role := implied_role(name)):
@@ -47,7 +49,7 @@ def evaluate(
         np.zeros((len(classes) + 1,) * 2, np.int64),
         np.zeros((2, *result.cell_grid.window.shape), np.uint32),
     )
-    for window, codes in RasterLabels(storage.absolute(truth), tuple(names)).windows(grid, grid, _SIDE_PX):
+    for window, codes in replace(labels, names=names).windows(grid, grid, _SIDE_PX):
         with open_raster(result.file("classes.tif")) as dataset:
             found = dataset.read(1, window=window.spans) * (codes > 0)
         known = recode[codes] * (found > 0)
@@ -61,9 +63,11 @@ def evaluate(
     labelled = matrix[1:].sum() * grid.pixel_size_m**2 / result.summary["areas_m2"]["imaged"]
     if labelled < 0.5 and not matrix[recode[-1]].any():
         warn(
-            f"{storage.redact(truth)} labels {labelled:.0%} of the ground, and none as {names[-1]}. Check that its "
-            "codes count from 1: 0 is unlabelled."
+            f"{storage.redact(truth)} labels {labelled:.0%} of the ground, and none as {names[-1]}. If its 0 is "
+            f"a class, give --class-names 0={','.join(names)}"
         )
+    elif not labels.names and matrix.trace() - matrix[0, 0] < matrix[1:].sum() / 2:
+        warn(f"most pixels disagree: the truth's codes were read as {', '.join(names)}. If not, give --class-names")
     weedy, marked = weed_px >= 0.998 * WEEDY_M2 / grid.pixel_size_m**2
     return accuracy.scores(matrix[1:, 1:], classes) | {
         "cell_recall": accuracy.percent((weedy & marked).sum(), weedy.sum()),

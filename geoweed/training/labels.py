@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ import shapely
 from rasterio.vrt import WarpedVRT
 
 from geoweed import storage, vectors
-from geoweed.classes import tidy
+from geoweed.classes import split_names, tidy
 from geoweed.errors import GeoweedError, warn
 from geoweed.imagery.grid import Grid, Window
 from geoweed.imagery.rasters import CLASS_NAMES_TAG, grid_of, open_raster
@@ -22,16 +23,29 @@ from geoweed.tables import cell_text, column_key, parse_number, read_table
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".vrt", ".img", ".jp2")
 _GAP_SHARE = 0.3
+_VOID = 255
+"""What segmentation tools write for pixels with no label, where 0 is a class."""
 _LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude"), ("lat", "latitude")
 _X, _Y = (*_LONGITUDE, "x", "east", "easting"), (*_LATITUDE, "y", "north", "northing")
 
 
 @dataclass(frozen=True)
 class RasterLabels:
-    """Codes that count from 1 in the order of `names`, taken as exact. Zero and nodata are unlabelled."""
+    """Codes that count from `first` in the order of `names`, taken as exact. Lower ones and nodata are unlabelled."""
 
     location: str
     names: tuple[str, ...]
+    first: int = 1
+
+    @classmethod
+    def named(cls, location: storage.Location, names: Sequence[str], first: int) -> RasterLabels:
+        """The names that geoweed's own rasters carry serve where none are given, or where those are for other codes."""
+        with open_raster(location) as dataset:
+            own = tuple(json.loads(dataset.tags().get(CLASS_NAMES_TAG, "[]")))
+        if any(name in own and own.index(name) + 1 != code for code, name in enumerate(names, first)):
+            warn(f"{storage.redact(location)} has its own class names, which were used: {', '.join(own)}")
+            names = ()
+        return cls(storage.absolute(location), tuple(names) or own, first if names else 1)
 
     @property
     def name(self) -> str:
@@ -63,24 +77,33 @@ class RasterLabels:
         return image
 
     def read(self, image: Grid, grid: Grid, window: Window) -> Array:
-        """A window of `grid`. A raster with no georeference lies pixel for pixel on `image`."""
+        """A window of `grid`, with codes from 1. A raster with no georeference lies pixel for pixel on `image`."""
         with open_raster(self.location) as dataset:
             own = self._grid(dataset, image)
             if dataset.count > 2:
-                raise GeoweedError(f"{self.name} has {dataset.count} bands: labels are one band of codes")
+                raise GeoweedError(
+                    f"{self.name} has {dataset.count} bands, but labels are one band of codes: export an indexed or "
+                    "grey mask, not one in colours"
+                )
+            # Where 0 is a class, tools that draw it see-through also mark it as nodata.
+            nodata = dataset.nodata or (dataset.nodata if self.first else None)
             if own.window == grid.window and own.transform == grid.transform:
-                codes = dataset.read(1, window=window.spans, masked=True).filled(0)
+                codes = dataset.read(1, window=window.spans, masked=nodata == dataset.nodata)
             else:
                 crs = own.crs or grid.crs or "EPSG:3857"
-                target = grid.cut(window).profile() | {"crs": grid.crs or crs}
-                with WarpedVRT(dataset, src_crs=crs, src_transform=own.transform, **target) as warped:
+                target = grid.cut(window).profile() | {"crs": grid.crs or crs, "dtype": "float32", "nodata": np.nan}
+                with WarpedVRT(
+                    dataset, src_crs=crs, src_transform=own.transform, src_nodata=nodata, **target
+                ) as warped:
                     codes = warped.read(1)
-            if dataset.nodata or codes.dtype.kind == "f":
-                codes[(codes == dataset.nodata) | np.isnan(codes)] = 0
-        if codes.max() > len(self.names) or codes.min() < 0 or (codes.dtype.kind == "f" and (codes % 1).any()):
+        unlabelled = np.ma.getmaskarray(codes) | np.isnan(codes := np.ma.getdata(codes))
+        if self.first == 0:
+            unlabelled |= codes == _VOID
+        codes = np.where(unlabelled, 0, codes + (1 - self.first))
+        if (wrong := codes[(codes > len(self.names)) | (codes < 0) | (codes != codes // 1)]).size:
             raise GeoweedError(
-                f"{self.name} has values from {codes.min():g} to {codes.max():g}, but the class "
-                f"names cover the codes 1 to {len(self.names)} ({', '.join(self.names)}): correct --class-names"
+                f"{self.name} has the value {wrong.max() + self.first - 1:g}, but the class names cover the codes "
+                f"{self.first} to {len(self.names) + self.first - 1} ({', '.join(self.names)}): correct --class-names"
             )
         return np.asarray(codes, np.uint8)
 
@@ -126,18 +149,31 @@ class DrawnLabels:
 type Labels = RasterLabels | DrawnLabels
 
 
-def read_labels(location: vectors.Shapes, class_names: Sequence[str], class_column: str) -> Labels:
+def coded_names(class_names: str | Sequence[str]) -> tuple[list[str], int]:
+    """The names, and the code of the first: 0 for `0=soil,crop,weed`, and otherwise 1."""
+    parts = [re.fullmatch(r"(?:(\d+) ?= ?)?(.*)", name) for name in split_names(class_names or ())]
+    codes, names = ([part[group] for part in parts if part] for group in (1, 2))
+    first = int(codes[:1] != ["0"])
+    if len(set(names)) < len(names) or "" in names:
+        raise GeoweedError(f"--class-names has an empty or repeated name: {', '.join(names)}")
+    if any(given and int(given) != code for code, given in enumerate(codes, first)):
+        raise GeoweedError("--class-names lists every code in turn, from 1 or as in 0=soil,crop,weed")
+    return names, first
+
+
+def read_labels(location: vectors.Shapes, class_names: Sequence[str], class_column: str, first: int = 1) -> Labels:
+    by_code = {str(code): name for code, name in enumerate(class_names, first)}
     if vectors.is_frame(location):
-        return _tidied(vectors.called(location), *_read_shapes(location, class_column), class_names)
+        return _tidied(vectors.called(location), *_read_shapes(location, class_column), by_code)
     address, suffix = storage.absolute(location), "." + storage.name_of(location).lower().rpartition(".")[2]
     if suffix in _RASTER_SUFFIXES:
-        if not (names := class_names or raster_names(address)):
+        if not (raster := RasterLabels.named(location, class_names, first)).names:
             raise GeoweedError(
                 f"{storage.redact(location)} holds codes: name them with --class-names, as in soil,crop,weed"
             )
-        return RasterLabels(address, tuple(names))
+        return raster
     read = _read_points if suffix in (".csv", ".tsv", ".txt") else _read_shapes
-    labels = _tidied(storage.redact(location), *read(address, class_column), class_names)
+    labels = _tidied(storage.redact(location), *read(address, class_column), by_code)
     if (
         labels.crs is None
         and read is _read_points
@@ -145,12 +181,6 @@ def read_labels(location: vectors.Shapes, class_names: Sequence[str], class_colu
     ):
         return replace(labels, crs=vectors.WGS84, is_crs_guessed=True)
     return labels
-
-
-def raster_names(location: storage.Location) -> list[str]:
-    """The class names that geoweed's own rasters carry."""
-    with open_raster(location) as dataset:
-        return list(json.loads(dataset.tags().get(CLASS_NAMES_TAG, "[]")))
 
 
 def _read_shapes(source: vectors.Shapes, class_column: str) -> tuple[list[tuple[str, Any, Any]], str | None]:
@@ -203,13 +233,12 @@ def _read_points(location: str, class_column: str) -> tuple[list[tuple[str, Any,
 
 
 def _tidied(
-    file: str, features: list[tuple[str, Any, Any]], crs: str | None, class_names: Sequence[str]
+    file: str, features: list[tuple[str, Any, Any]], crs: str | None, by_code: Mapping[str, str]
 ) -> DrawnLabels:
     kept, empty, unnamed = [], [], []
     for feature, shape, value in features:
         name = tidy(cell_text(value))
-        if name.isdigit() and 0 < int(name) <= len(class_names):
-            name = class_names[int(name) - 1]
+        name = by_code.get(str(int(name)), name) if name.isdecimal() else name
         if shape is None or shapely.is_empty(shape) or not np.isfinite(shapely.bounds(shape)).all():
             empty.append(feature)
         elif not name:

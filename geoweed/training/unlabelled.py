@@ -16,16 +16,12 @@ from geoweed.imagery.view import View, normalise
 from geoweed.jit import Array
 from geoweed.method.fallow import LEAF_CONTRAST, Fallow
 from geoweed.model import Model
+from geoweed.training.indices import index_for
 from geoweed.training.row_seeds import CROP, SOIL, WEED, row_seeds
 from geoweed.training.scenes import Scene
 from geoweed.training.stages import fit_pipeline
 from geoweed.training.train import fitted, untrained
 
-_INDICES = (
-    # The bands' weights; the contrast of a leaf's edge with soil; the most that bare soil ever has, and usually has.
-    ({"nir": 1.0, "red": -1.0}, 0.22, 0.55, 0.3),
-    ({"green": 1.0, "red": -0.7, "blue": -0.3}, 0.088, 0.04, 0.02),
-)
 _SCENE_M, _SCENE_PX, _BUDGET_PX = 8, (1024, 3072), 24e6
 _EDGE = 0.5
 """A plant ends at this share of its greenness."""
@@ -39,18 +35,12 @@ def fallow_model(mosaic: Mosaic) -> Model:
 
 def _fallow(mosaic: Mosaic) -> tuple[Model, View]:
     model, (view,) = untrained([mosaic], FALLOW_CLASSES)
-    index = next((index for index in _INDICES if set(index[0]) <= set(model.bands)), None)
-    if index is None:
+    if (index := index_for(model.bands)) is None:
         raise GeoweedError(
             f"with no labels, {mosaic.name} needs red, green and blue, or red and nir. It has {', '.join(model.bands)}"
         )
-    by_band, contrast, greenest_soil, plain_soil = index
-    direction = np.array(
-        [
-            by_band.get(band, 0) * max(model.levels) / level
-            for band, level in zip(model.bands, model.levels, strict=True)
-        ]
-    )
+    _, contrast, greenest_soil, plain_soil = index
+    direction = index.direction(model.bands, model.levels)
     samples = [normalise(values, view.gains)[:, valid][:, ::5] for values, valid in mosaic.samples(model.bands)]
     greenness = shares(np.hstack(samples).T.astype(np.float32)) @ direction
     bare = greenness[greenness < min(np.percentile(greenness, 20), greenest_soil) + contrast]

@@ -99,13 +99,23 @@ def test_layers_save_as_xarray_saves_them(result, tmp_path):
 
 def test_numpys_numbers_serve_as_settings(tmp_path):
     result = painted_result(tmp_path, put(bare(5, 5), DOCK, 2, 4), cell_m=np.float32(0.25))
-    ordinary = {"rate": 200, "by": "cover", "threshold": 2**-10, "shift_m": (0.25, 0), "species": ["weed_dock", "weed_grass"]}
+    ordinary = {
+        "rate": 200,
+        "by": "cover",
+        "threshold": 2**-10,
+        "shift_m": (0.25, 0),
+        "species": ["weed_dock", "weed_grass"],
+    }
     totals = [
         geoweed.prescribe(result, tmp_path / name, **options).totals
         for name, options in {
             "a": ordinary,
             "b": {"rate": np.int64(200), "by": "cover", "threshold": xr.DataArray(np.float32(2**-10))}
-            | {"shift_m": np.array([0.25, 0]), "species": np.array(["weed_dock", "weed_grass"]), "non_selective": np.False_},
+            | {
+                "shift_m": np.array([0.25, 0]),
+                "species": np.array(["weed_dock", "weed_grass"]),
+                "non_selective": np.False_,
+            },
         }.items()
     ]
     assert totals[0] == totals[1] and totals[0].sprayed_ha

@@ -6,13 +6,14 @@ import shapely
 from affine import Affine
 
 import geoweed
-from geoweed import GeoweedError
+from geoweed import GeoweedError, GeoweedWarning
 from geoweed.classes import assign_roles
 from geoweed.imagery.mosaic import Mosaic
 from geoweed.training.collect import LabelledImage, collect_scenes
-from geoweed.training.labels import read_labels
+from geoweed.training.labels import coded_names, read_labels
+from geoweed.training.pairing import files_by_image
 from geoweed.training.train import untrained
-from tests.helpers import UTM, write, write_shapes
+from tests.helpers import DOCK, UTM, bare, painted_result, put, read, write, write_shapes
 
 PLACE = {"crs": UTM, "transform": Affine(0.0025, 0, 5e5, 0, -0.0025, 5e6)}
 CLASSES = assign_roles(["soil", "crop", "weed", "kept", "shadow"], {"kept": "protect", "shadow": "soil"}, True)
@@ -94,3 +95,52 @@ def test_masks_with_no_georeference_must_pair_up(tmp_path):
     mask = write(tmp_path / "mask.tif", np.ones((50, 50), "u1"))
     with pytest.raises(GeoweedError, match="each image needs one label file"):
         geoweed.train([image] * 2, [mask] * 3, class_names="soil,weed", pixel_size_m=0.01)
+
+
+MASK = np.select([CROP < 12, WEED < 12], [1, 2]).astype("u1")
+
+
+def test_a_mask_that_counts_from_zero_is_not_taught_one_class_down(taught, tmp_path):
+    with pytest.raises(GeoweedError, match="--class-names 0=soil,crop,weed"):
+        taught(write(tmp_path / "mask.png", MASK, driver="PNG"), [("weed", at(250))])
+
+
+@pytest.mark.parametrize("nodata", [None, 0])
+@pytest.mark.parametrize("left", [0, 50])
+def test_codes_may_count_from_zero(tmp_path, nodata, left):
+    grid = Mosaic.open(write(tmp_path / "a.tif", np.ones((3, *MASK.shape), "u1"), **PLACE)).grid
+    mask, moved = np.where(ROWS < 5, 255, MASK).astype("u1"), PLACE["transform"] @ Affine.translation(left, 0)
+    path = write(tmp_path / "mask.tif", mask[:, left:], crs=UTM, transform=moved, nodata=nodata)
+    names, first = coded_names("0=Soil, 1 = crop,weed")
+    labels = read_labels(path, names, "class", first)
+    assert labels.names == ("soil", "crop", "weed")
+    np.testing.assert_array_equal(labels.read(grid, grid, grid.window), (MASK + 1) * (ROWS >= 5) * (left <= COLUMNS))
+
+
+def test_a_results_own_class_names_outrank_those_for_another_raster(tmp_path):
+    result = painted_result(tmp_path, put(bare(2, 2), DOCK, 1, 1))
+    with pytest.warns(GeoweedWarning, match="its own class names"):
+        labels = read_labels(result.file("classes.tif"), ["soil", "weed_dock", "crop"], "class")
+    assert labels.names[read(result.file("classes.tif")).max() - 1] == "weed_dock"
+
+
+def flight(path, pixel_m=0.0025, east_m=0):
+    rgb = np.random.default_rng(0).integers(40, 200, (3, 50, 50), "u1")
+    return Mosaic.open(write(path, rgb, crs=UTM, transform=Affine(pixel_m, 0, 5e5 + east_m, 0, -pixel_m, 5e6)))
+
+
+def test_one_dates_labels_are_not_laid_on_another(tmp_path):
+    may, june, beside = (flight(tmp_path / f"{number}.tif", east_m=east) for number, east in enumerate((0, 0.01, 9)))
+    files = [
+        read_labels(write_shapes(tmp_path / "a.gpkg", [at(9)], **{"class": [name]}), [], "class") for name in "abc"
+    ]
+    assert files_by_image(files[:2], [may, june]) == [files[:1], files[1:2]]
+    assert files_by_image(files, [may, beside]) == [files, files]
+    with pytest.raises(GeoweedError, match="same ground.*Name an image twice"):
+        files_by_image(files, [may, june])
+
+
+@pytest.mark.parametrize(("other_m", "wanted_m"), [(0.006, 0.0025), (0.03, 0.01)])
+def test_a_coarser_flight_does_not_coarsen_the_model_more_than_it_must(tmp_path, other_m, wanted_m):
+    flights = [flight(tmp_path / "a.tif", other_m), flight(tmp_path / "b.tif")]
+    assert untrained(flights, CLASSES)[0].pixel_m == pytest.approx(wanted_m, rel=0.01)

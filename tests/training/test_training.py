@@ -351,7 +351,7 @@ def test_grass_along_the_rows_is_not_the_usual_plant(width):
 
 
 def test_truth_that_counts_from_zero_is_pointed_out(sim, result, tmp_path):
-    with pytest.warns(GeoweedWarning, match="count from 1"):
+    with pytest.warns(GeoweedWarning, match="--class-names 0="):
         geoweed.evaluate(result, write(tmp_path / "a.tif", read(sim / "truth.tif") - 1, like=sim / "truth.tif"))
 
 
