@@ -1,6 +1,7 @@
 """Tables and progress on the terminal. Results go to stdout, and progress to stderr."""
 
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -34,6 +35,8 @@ def progress_bars() -> Iterator[Any]:
     bars: dict[Any, tuple[str, Any]] = {}
     # A log file gets a line now and then, and not ten a second.
     interval = 0.1 if sys.stderr.isatty() else 15
+    # Its own lock is for several processes, and starts one more to look after it.
+    tqdm.set_lock(threading.RLock())
 
     def update(key: Any, title: str, done: int, count: int) -> None:
         if key in bars and bars[key][0] != title:

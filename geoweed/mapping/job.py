@@ -22,7 +22,7 @@ from geoweed.model import Model
 from geoweed.products import cells, pictures, stores
 from geoweed.products.plants import TilePlants, find_plants
 
-ALGORITHM = 6
+ALGORITHM = 7
 """Raise this with any change to a result or a `Record`, so that a resume never mixes tiles from before and after it."""
 OVERVIEW_STEP = 4
 _LONGEST_COLUMN = 8

@@ -1,11 +1,11 @@
-"""Telling where an image is unlike what the model saw: too dark or bright, tinted, blurred, or other plants."""
+"""Telling where an image is unlike what the model saw: too dark or bright, tinted, blurred, hazy, or other plants."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from geoweed.classify.svm import Svm
-from geoweed.features.colour import BRIGHT, GREEN, PALE_GREEN, block_sums, window_sums
+from geoweed.features.colour import BRIGHT, GREEN, PALE_GREEN, SOIL_GREEN, block_sums, window_sums
 from geoweed.jit import Array
 from geoweed.method import focus
 from geoweed.method.describe import Description
@@ -15,7 +15,7 @@ BLOCK_PX = ALIGN_PX
 _CANOPY_BLOCKS = 2
 REACH_PX = (_CANOPY_BLOCKS + 1) * BLOCK_PX
 _STEP_PX, _MOSTLY_PALE = 8, 0.6
-_ENOUGH_SAMPLES, _ENOUGH_PLANT_PX = 125, 1500
+_ENOUGH_SAMPLES, _ENOUGH_PLANT_PX, _ENOUGH_CROP_PX = 125, 1500, 300
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Familiar:
     least_likeness: float
     most_crop: float = 1.0
     """A cover. Weeds among a much denser crop than in training pass for crop."""
+    haziest: tuple[float, ...] = (0.0, 0.0)
+    """The `contrasts` of leaves and of the ground. Haze lowers both, where a pale crop or smooth soil lowers one."""
 
     def doubtful_blocks(self, colours: Array, valid: Array, regions: Description, gate: int, blur: float) -> Array:
         """`gate` is the greenness that soil stays under."""
@@ -39,6 +41,7 @@ class Familiar:
         odd |= focus.sharpness(colours[BRIGHT], valid) * blur**0.5 < self.least_sharpness
         odd |= _pale_share(colours[GREEN], valid, gate) > _MOSTLY_PALE
         odd |= crop_cover(regions, odd.shape) > self.most_crop
+        odd |= (contrasts(colours, valid, regions) * blur**0.5 < np.reshape(self.haziest, (2, 1, 1))).all(axis=0)
         return np.asarray(odd | (likeness(self.plants, regions, odd.shape) < self.least_likeness))
 
 
@@ -55,13 +58,26 @@ def brightness(colours: Array, valid: Array) -> Array:
     return np.asarray(total / np.where(imaged >= _ENOUGH_SAMPLES, imaged, np.nan))
 
 
-def _sampled_sums(samples: Array, valid: Array) -> Array:
+def contrasts(colours: Array, valid: Array, regions: Description) -> Array:
+    """Round each block: how much greener than soil the crop is, and the share by which the ground's brightness varies.
+
+    The first is NaN where there is too little crop.
+    """
+    bright = colours[BRIGHT, ::_STEP_PX, ::_STEP_PX]
+    steps = abs(np.diff(bright.astype(np.int16), prepend=bright[:, :1])).astype(np.uint8)
+    varying, total = (_sampled_sums(samples, valid, _CANOPY_BLOCKS)[0] for samples in (steps, bright))
+    weights = [regions.crop_mass, regions.crop_mass * (regions.look[:, GREEN] - SOIL_GREEN)]
+    mass, greener = _sums_near(regions, weights, total.shape, _CANOPY_BLOCKS)
+    return np.array([greener / np.where(mass >= _ENOUGH_CROP_PX, mass, np.nan), varying / total.clip(1)])
+
+
+def _sampled_sums(samples: Array, valid: Array, radius: int = 1) -> Array:
     """Round each block: the sum of the samples that lie on imaged ground, and their number."""
     imaged = np.ascontiguousarray(valid[::_STEP_PX, ::_STEP_PX]).view(np.uint8)
     sums = np.empty((2, *(-(-side // BLOCK_PX) for side in valid.shape)), np.int32)
     for plane, total in zip((np.ascontiguousarray(samples), imaged), sums, strict=True):
         block_sums(plane, imaged, BLOCK_PX // _STEP_PX, total)
-    return window_sums(sums, 1)
+    return window_sums(sums, radius)
 
 
 def likeness(plants: Svm, regions: Description, shape: tuple[int, ...]) -> Array:

@@ -120,6 +120,7 @@ class Pipeline:
             and all(svm.fits(describe.neighbour_count(classes), classes) for svm in self.second_pass)
             and self.refinement.fits(refine.feature_count(classes), classes)
             and self.familiar.plants.fits(describe.look_count(bands), 1)
+            and len(self.familiar.haziest) == 2
         )
 
 

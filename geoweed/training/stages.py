@@ -9,10 +9,8 @@ from geoweed.classes import ClassInfo
 from geoweed.classify.fit import Recipe, calibrated, calibration, fit_svm
 from geoweed.classify.svm import Svm, softmax
 from geoweed.errors import GeoweedError
-from geoweed.features.colour import BRIGHT
 from geoweed.features.pixels import feature_count
 from geoweed.jit import Array
-from geoweed.method import doubt, focus
 from geoweed.method.describe import Description
 from geoweed.method.pipeline import Pipeline
 from geoweed.method.refine import Refinement
@@ -22,13 +20,14 @@ from geoweed.segment.pixels import STRIP_PX, Pixels
 from geoweed.segment.runs import START, STOP
 from geoweed.training.augment import altered_copies
 from geoweed.training.colours import fit_gate, palette_of
+from geoweed.training.familiar import fit_familiar
 from geoweed.training.recipes import THOROUGH, Recipes
 from geoweed.training.scenes import Folds, Scene
 
 _MEMBERS = 3
 _PIXELS_PER_CLASS = 100_000
 _MOST_REGIONS = 250_000
-_BALANCE, _DENSER_CROP = 0.5, 0.2
+_BALANCE = 0.5
 
 type _Batch = tuple[Array, Array, bool]
 """Some pixels' (features, n) table, their labels, and whether they count in calibration."""
@@ -65,7 +64,7 @@ def fit_pipeline(
         for batch in _refinement_samples(scene, vegetation, merge(own.graph, probability, own.area))
     )
     refinement = _fit_pixels(labelled, np.array([0, *range(len(classes))]), recipes.refinement)
-    return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, _fit_familiar(scenes, regions))
+    return Pipeline(palette, gate, plants, first_pass, second_pass, refinement, fit_familiar(scenes, regions))
 
 
 def _refinement_samples(scene: Scene, vegetation: Vegetation, probability: Array) -> Iterator[_Batch]:
@@ -154,35 +153,3 @@ def _unseen_scores(members: Sequence[Svm], samples: Array, fold: Array) -> Array
     for k, svm in enumerate(members):
         scores[:, fold == k] = svm.scores(samples[:, fold == k])
     return scores
-
-
-def _fit_familiar(scenes: Sequence[Scene], regions: Sequence[Description]) -> doubt.Familiar:
-    looks, mass = np.vstack([own.look for own in regions]), np.concatenate([own.mass for own in regions])
-    mean, spread = np.average(looks, 0, mass), np.sqrt(np.diag(np.cov(looks.T, aweights=mass, ddof=0))) + 1e-3
-    variances, axes = np.linalg.eigh(np.cov(((looks - mean) / spread).T, aweights=mass, ddof=0))
-    projection = (axes / np.sqrt((variances + 0.1) * 4 * len(mean))).T / spread
-    plants = Svm(
-        np.column_stack([projection, -projection @ mean]).astype(np.float32),
-        np.zeros((1, len(mean)), np.float32),
-        np.eye(1, len(mean) + 2, dtype=np.float32),
-    )
-    measures = []
-    for scene, own in zip(scenes, regions, strict=True):
-        if scene.zoom == 1:
-            brightness = doubt.brightness(scene.planes, scene.valid)
-            sharpness = focus.sharpness(scene.planes[BRIGHT], scene.valid)
-            likeness, crop = doubt.likeness(plants, own, brightness.shape), doubt.crop_cover(own, brightness.shape)
-            measures.append(np.reshape([brightness, sharpness, likeness, crop], (4, -1)))
-    brightness, sharpness, likeness, crop = (row[np.isfinite(row)] for row in np.hstack(measures))
-
-    def percentile(values: Array, percent: float, otherwise: float) -> float:
-        return float(np.percentile(values, percent)) if len(values) else otherwise
-
-    return doubt.Familiar(
-        darkest=0.72 * percentile(brightness, 1, 0),
-        brightest=1.4 * percentile(brightness, 99, 255),
-        least_sharpness=min(0.82 * percentile(sharpness, 1, 0), focus.SHARP_ENOUGH),
-        plants=plants,
-        least_likeness=min(percentile(likeness, 1, 1), 0.85) ** 2.7,
-        most_crop=percentile(crop, 100, 1) + _DENSER_CROP,
-    )

@@ -180,7 +180,7 @@ def closed(rgb, crop):
     return out
 
 
-@pytest.mark.parametrize("change", ["shadow", "tint", "blur", "noisy blur", "motion", "other plants", "canopy"])
+@pytest.mark.parametrize("change", ["shadow", "tint", "blur", "noisy blur", "motion", "haze", "other plants", "canopy"])
 def test_unfamiliar_imagery_is_doubtful(sim, model, tmp_path, change):
     from scipy import ndimage
 
@@ -191,6 +191,7 @@ def test_unfamiliar_imagery_is_doubtful(sim, model, tmp_path, change):
         "blur": lambda: ndimage.gaussian_filter(rgb, (0, 3, 3)),
         "noisy blur": lambda: np.random.default_rng(0).normal(ndimage.gaussian_filter(rgb, (0, 3, 3)), 1.5),
         "motion": lambda: ndimage.uniform_filter1d(rgb, 15, axis=1),
+        "haze": lambda: 0.6 * rgb + 0.5 * rgb.mean(),
         "canopy": lambda: closed(rgb, truth == 2),
         "other plants": lambda: np.where(
             ndimage.maximum_filter(truth, 15) > 1, rgb * np.array([0.6, 1.3, 1.5])[:, None, None], rgb
