@@ -25,7 +25,7 @@ lazy from geoweed.training.evaluation import evaluate
 lazy from geoweed.training.labelling import new_labels, suggest_labels
 lazy from geoweed.training.train import train
 
-__version__ = "0.9.0"
+__version__ = "0.10.0"
 
 __all__ = [
     "GeoweedError",

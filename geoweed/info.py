@@ -28,6 +28,8 @@ def facts_of(location: storage.Location, **reading: Any) -> dict[str, str]:
         return _model_facts(address)
     if storage.is_folder(address) and publish.is_ours(address):
         return result_facts(open_result(address))
+    if storage.name_of(address).lower() in ("prescription.gpkg", "plants.gpkg"):
+        raise GeoweedError(f"{storage.redact(location)} holds shapes: info describes a mosaic, a model or a result")
     return _mosaic_facts(address, reading)
 
 

@@ -8,14 +8,33 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import shapely
 
 from geoweed import storage
-from geoweed.errors import GeoweedError
+from geoweed.errors import GeoweedError, warn
 
 _LIST = ".geoweed-files.json"
 _SOLE_USE = ("taskdata/",)
 """Folders that a terminal reads as a whole, so that no two sets of files can share one."""
+
+
+class Place(NamedTuple):
+    """The field that files are for. A stick holds several, and their names may be alike or missing."""
+
+    name: str
+    outline: Any
+    """In degrees."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "inside": shapely.point_on_surface(self.outline).coords[0]}
+
+    def is_other(self, entry: Mapping[str, Any]) -> bool:
+        """Whether a listed file is for other ground. Lists from before 0.10.0 have the name alone, in the group."""
+        if field := entry.get("field"):
+            return not shapely.intersects_xy(self.outline, *field["inside"])
+        return entry["group"].split(" ", 2)[2:] not in ([], [self.name], [""], ["hand"])
 
 
 class Delivery:
@@ -29,6 +48,7 @@ class Delivery:
         self._groups: dict[str, str] = {}
         self.source: str | None = None
         """What the files are made from."""
+        self.place: Place | None = None
 
     def claim(self, group: str) -> list[str]:
         """Put the files written since the last claim into a group."""
@@ -47,19 +67,38 @@ class Delivery:
                 "or name another folder"
             )
         if not self._overwrite:
-            raise GeoweedError(f"{storage.redact(location)} already exists: pass --overwrite to replace it")
+            raise GeoweedError(
+                f"{storage.redact(location)} is for {self._other_field([name])}: name another folder, or pass "
+                "--overwrite to replace it"
+                if self._is_other(name)
+                else f"{storage.redact(location)} already exists: pass --overwrite to replace it"
+            )
+
+    def _is_other(self, name: str) -> bool:
+        return self.place is not None and name in self._before and self.place.is_other(self._before[name])
+
+    def _other_field(self, names: Sequence[str]) -> str:
+        called = {(self._before[name].get("field") or {}).get("name", "") for name in names} - {""}
+        return "another field" + f" ({', '.join(sorted(called))})" * bool(called)
 
     def is_untouched(self, name: str) -> bool:
         return _matches(f"{self.out}/{name}", self._before.get(name, {}).get("sha256", []))
 
     def send(self, replaces: Sequence[str]) -> None:
-        """Old files of the same groups, or of the kinds in `replaces`, are removed: they would mislead."""
-        groups = set(self._groups.values())
-        stale = [
-            name
-            for name, entry in self._before.items()
-            if name not in self._groups and (entry["group"] in groups or entry["group"].split()[0] in replaces)
-        ]
+        """This field's old files of the same groups, or of the kinds in `replaces`, are removed: they would mislead.
+
+        So is the rest of another field's group, once a file of it is replaced.
+        """
+        groups, others = set(self._groups.values()), list(filter(self._is_other, self._before))
+        taken = [name for name in others if name in self._groups and storage.exists(f"{self.out}/{name}")]
+        broken = [(self._before[name]["group"], self._before[name].get("field")) for name in taken]
+
+        def is_stale(name: str, entry: Mapping[str, Any]) -> bool:
+            if name in others:
+                return (entry["group"], entry.get("field")) in broken
+            return entry["group"] in groups or entry["group"].split()[0] in replaces
+
+        stale = [name for name, entry in self._before.items() if name not in self._groups and is_stale(name, entry)]
         shared = [prefix for prefix in _SOLE_USE if any(name.lower().startswith(prefix) for name in self._groups)]
         neighbours = (
             [name for name in storage.files_under(self.out, depth=2) if name.lower().startswith(tuple(shared))]
@@ -68,8 +107,9 @@ class Delivery:
         )
         for name in (*neighbours, *self._groups, *stale):
             self.check(name)
+        field = self.place and self.place.to_json()
         written: dict[str, Any] = {
-            name: {"group": group, "source": self.source, "sha256": [_sha256(self.folder / name)]}
+            name: {"group": group, "source": self.source, "field": field, "sha256": [_sha256(self.folder / name)]}
             for name, group in self._groups.items()
         }
         # Both checksums are listed while the files change, so that a run that is cut off can be repeated.
@@ -85,6 +125,15 @@ class Delivery:
                 storage.remove(f"{self.out}/{folder}")
         storage.copy_all({f"{self.out}/{name}": self.folder / name for name in written})
         _list(self.out, {name: entry for name, entry in self._before.items() if name not in stale} | written)
+        if taken:
+            warn(f"{_folders(taken)} in {storage.redact(self.out)} had been for {self._other_field(taken)}.")
+        kept = [name for name in others if name not in (*stale, *written) and storage.exists(f"{self.out}/{name}")]
+        if replaces and kept:
+            warn(f"{storage.redact(self.out)} still has files for {self._other_field(kept)}, in {_folders(kept)}.")
+
+
+def _folders(names: Sequence[str]) -> str:
+    return ", ".join(sorted({name.partition("/")[0] for name in names}))
 
 
 def _list(out: str, entries: Mapping[str, object]) -> None:
@@ -110,12 +159,13 @@ def relist(location: storage.Location, source: str) -> None:
         _list(out, entries)
 
 
-def made_from_other(out: str, source: str) -> list[str]:
-    """The files in a folder that are still as geoweed made them from another source."""
+def made_from_other(out: str, source: str, place: Place) -> list[str]:
+    """A field's files in a folder that are still as geoweed made them from another source."""
     return [
         name
         for name, entry in _listed(out).items()
         if entry.get("source") not in (None, source)
+        and not place.is_other(entry)
         and storage.exists(f"{out}/{name}")
         and _matches(f"{out}/{name}", entry["sha256"])
     ]

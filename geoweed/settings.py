@@ -42,9 +42,14 @@ def one_or_more(given: Any) -> list[Any]:
     )
 
 
+class Percentage(float):
+    """A share that was typed with `%`."""
+
+
 def share(text: str) -> float:
     """A number, or a percentage such as `5%`."""
-    return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    number = float(text.strip().removesuffix("%"))
+    return Percentage(number / 100) if "%" in text else number
 
 
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:

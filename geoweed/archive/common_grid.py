@@ -32,8 +32,8 @@ def common_grid(results: Sequence[Result], cell_m: float | None = None) -> Grid:
     return frame.covering(corners, Affine.scale(cell_m, -cell_m), crs)
 
 
-def resampled(result: Result, name: str, target: Grid, shift_m: tuple[float, float] = (0, 0)) -> Array:
-    """A layer's mean over the imaged part of each cell, and NaN where none was imaged."""
+def resampled(result: Result, name: str | list[str], target: Grid, shift_m: tuple[float, float] = (0, 0)) -> Array:
+    """A layer's mean over the imaged part of each cell, and NaN where none was imaged. A list is of weed classes."""
     own = result.cell_grid
     rows, columns = own.row_column(*vectors.reproject_xy((target.corners() - shift_m).T, target.crs, own.crs))
     window = Window(math.floor(rows.min()), math.floor(columns.min()), math.ceil(rows.max()), math.ceil(columns.max()))
@@ -44,7 +44,8 @@ def resampled(result: Result, name: str, target: Grid, shift_m: tuple[float, flo
     seen = frame.regridded(imaged, own.cut(window), target, "average", 0, shift_m)
     if name == "imaged_fraction":
         return seen
-    amount = np.where(imaged > 0, result.read_cells(name, window) * imaged, np.float32(0))
+    layer = result.read_cells(name, window) if isinstance(name, str) else result.read_cover(name, window)
+    amount = np.where(imaged > 0, layer * imaged, np.float32(0))
     return np.asarray(
         frame.regridded(amount, own.cut(window), target, "average", 0, shift_m)
         / np.where(seen > 1e-6, seen, np.float32("nan"))

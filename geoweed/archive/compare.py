@@ -1,16 +1,17 @@
 """Two dates of one field: which weeds are gone, which are new, and which survived a spray."""
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import shapely
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from geoweed import storage, vectors
+from geoweed.archive.alignment import Shift, find_shift
 from geoweed.archive.common_grid import common_grid, resampled
+from geoweed.archive.survival import Treatment, survival
 from geoweed.classes import ClassInfo
 from geoweed.errors import GeoweedError, warn
 from geoweed.fields import Outline
@@ -19,6 +20,7 @@ from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
 from geoweed.outputs import delivery
 from geoweed.prescription.package import read_package
+from geoweed.prescription.products import unnamed_species
 from geoweed.products import geotiff
 from geoweed.products.cells import JUDGED_FROM, WEEDY_M2
 from geoweed.products.result import Result, open_result
@@ -34,8 +36,10 @@ CHANGES = (
     ClassInfo(6, "not_comparable", "soil", "#9a9a9a"),
 )
 _CLEAN, _GONE, _NEW, _REMAINED, _SURVIVED, _UNKNOWN = (entry.code for entry in CHANGES)
-SEARCH_M = 6
-_SEARCH_CELLS, _CLEAR_PEAK = 1024, 6
+_UNALIGNED = (
+    "The two dates have too little in common to align them, so they are compared as placed: give --shift if they are "
+    "off."
+)
 
 
 def compare(
@@ -55,39 +59,39 @@ def compare(
     """
     first, second = open_result(before), open_result(after)
     grid = common_grid([first, second])
-    if shift_m is None:
-        shift = _find_shift(first, second, grid)
-    else:
+    notes = _notes_on_models(first, second)
+    if shift_m is not None:
         for metres in shift_m:
             check_range("shift", metres, -100, 100, "metres")
         shift = float(shift_m[0]), float(shift_m[1])
-    (was, known_before), (now, known_after) = _weedy(first, grid, (0, 0)), _weedy(second, grid, shift)
-    if not (known_before & known_after).any():
+    else:
+        found = find_shift(first, second, grid)
+        shift, notes = found or (0.0, 0.0), notes + [_UNALIGNED] * (found is None)
+    known_before, known_after = _is_judged(first, grid, (0, 0)), _is_judged(second, grid, shift)
+    if not (known := known_before & known_after).any():
         raise GeoweedError("the two results have no judged ground in common: check that they are of the same field")
-    # The dates' cells never line up exactly, so a weed in the next cell is the same weed.
-    near_was, near_now = (ndimage.maximum_filter(weedy, 3) for weedy in (was, now))
-    sprayed = _sprayed(prescription, first, grid) if prescription is not None else np.zeros_like(was)
-    lasted = (now & near_was) | (was & near_now)
+    was, now = _weedy(first, grid, (0, 0)), _weedy(second, grid, shift)
+    treatments, survived = (
+        [] if prescription is None else _treatments(prescription, first, second, grid),
+        np.zeros_like(was),
+    )
+    for own in treatments:
+        treated = own.cells & _weedy(first, grid, (0, 0), own.species_in(first))
+        survived |= _near(treated) & _weedy(second, grid, shift, own.species_in(second))
     change = np.select(
-        [
-            ~(known_before & known_after),
-            lasted & now & ndimage.maximum_filter(was & sprayed, 3),
-            lasted & now,
-            now,
-            was & ~lasted,
-        ],
+        [~known, survived, now & _near(was), now, was & ~_near(now & ~was)],
         np.array([_UNKNOWN, _SURVIVED, _REMAINED, _NEW, _GONE], np.uint8),
         np.uint8(_CLEAN),
     )
     change[~(known_before | known_after)] = 0
     areas = np.bincount(change.ravel(), minlength=len(CHANGES) + 1) * grid.pixel_size_m**2
-    treated = was & sprayed & known_before & known_after
     summary = {
         "format": "geoweed-comparison",
         "version": VERSION,
         "shift_m": list(shift),
         "areas_m2": {entry.name: round(float(areas[entry.code]), 3) for entry in CHANGES},
-        "survival": round(float(near_now[treated].mean()), 4) if treated.any() else None,
+        "survival": survival(first, second, grid, shift, treatments, known),
+        "notes": notes,
     }
     with delivery(out, overwrite) as files, storage.scratch() as scratch:
         with geotiff.draft(scratch / "change.tif", grid, ["change"], "uint8", 0) as draft:
@@ -106,51 +110,47 @@ def compare(
         )
         (files.folder / "change.json").write_text(json.dumps(summary, indent=1))
         files.claim("comparison")
+    for note in notes:
+        warn(note)
     return summary
 
 
-def _weedy(result: Result, grid: Grid, shift: tuple[float, float]) -> tuple[Array, Array]:
+def _is_judged(result: Result, grid: Grid, shift: Shift) -> Array:
     imaged = resampled(result, "imaged_fraction", grid, shift)
-    known = imaged * (1 - resampled(result, "doubtful_fraction", grid, shift)) >= JUDGED_FROM
+    return np.asarray(imaged * (1 - resampled(result, "doubtful_fraction", grid, shift)) >= JUDGED_FROM)
+
+
+def _weedy(result: Result, grid: Grid, shift: Shift, species: list[str] | None = None) -> Array:
+    layer = species if species and species != result.weeds else "weed_cover"
     # Resampling may spread one weed over four cells.
-    return resampled(result, "weed_cover", grid, shift) * grid.pixel_size_m**2 >= WEEDY_M2 / 2, known
+    return np.asarray(resampled(result, layer, grid, shift) * grid.pixel_size_m**2 >= WEEDY_M2 / 2)
 
 
-def _sprayed(prescription: storage.Location, first: Result, grid: Grid) -> Array:
-    plan = read_package(prescription)
+def _near(cells: Array) -> Array:
+    """The dates' cells never line up exactly, so a weed in the next cell may be the same weed."""
+    return np.asarray(ndimage.maximum_filter(cells, 3))
+
+
+def _treatments(prescription: storage.Location, first: Result, second: Result, grid: Grid) -> list[Treatment]:
+    plan, name = read_package(prescription), storage.redact(prescription)
     if not Outline(plan.field.boundary, plan.grid.crs).to(grid.crs).intersects(grid.on_ground(grid.window.box)):
-        raise GeoweedError(f"{storage.redact(prescription)} is for other ground than these results")
-    on = plan.zones.polygons[plan.zones.rates.any(axis=1)]
-    if plan.fingerprint == first.summary["fingerprint"]:
-        on = shapely.transform(on, lambda points: points - plan.settings.shift_m)
-    return np.asarray(burn.at_centres(on, np.ones(len(on)), grid, plan.grid.crs) > 0)
+        raise GeoweedError(f"{name} is for other ground than these results")
+    if plan.fingerprint == second.summary["fingerprint"] != first.summary["fingerprint"]:
+        raise GeoweedError(f"{name} was made from the second result: name the earlier date first, and what followed it")
+    if plan.fingerprint != first.summary["fingerprint"] and any(plan.settings.shift_m):
+        warn(f"{name} was made from another result, with a shift. The first date is taken to be as far off.")
+    treatments, rest = [], unnamed_species(plan.products, first.weeds)
+    for product, rates in zip(plan.products, plan.zones.rates.T, strict=True):
+        on = shapely.transform(plan.zones.polygons[rates > 0], lambda points: points - plan.settings.shift_m)
+        species = product.named(first.weeds) if product.species else rest
+        cells = burn.at_centres(on, np.ones(len(on)), grid, plan.grid.crs) > 0
+        treatments.append(Treatment(species if len(species) < len(first.weeds) else [], cells))
+    return treatments
 
 
-def _find_shift(first: Result, second: Result, grid: Grid) -> tuple[float, float]:
-    """Phase correlation of the plant cover. It weighs all wavelengths alike, so gaps and patches outvote the rows."""
-    middle = grid.window._replace(
-        top=grid.height // 2, left=grid.width // 2, bottom=grid.height // 2, right=grid.width // 2
-    )
-    part = grid.cut(middle.grown(_SEARCH_CELLS // 2).overlap(grid.window))
-    reach = math.ceil(SEARCH_M / grid.pixel_size_m)
-    shape = [fft.next_fast_len(side + reach + 2) for side in (max(part.height, reach + 2), max(part.width, reach + 2))]
-    spectra = []
-    for result in (first, second):
-        cover = np.sqrt(resampled(result, "crop_cover", part) + resampled(result, "weed_cover", part))
-        seen = np.isfinite(cover)
-        spectra.append(fft.rfft2(np.where(seen, cover - cover[seen].sum() / max(seen.sum(), 1), 0), shape))
-    cross = spectra[0] * spectra[1].conj()
-    match = np.roll(
-        fft.irfft2(cross / (np.abs(cross) + 1e-3 * np.abs(cross).mean() + 1e-12), shape), (reach + 1, reach + 1), (0, 1)
-    )
-    match = match[: 2 * reach + 3, : 2 * reach + 3]
-    row, column = np.add(np.unravel_index(np.argmax(match[1:-1, 1:-1]), np.subtract(match.shape, 2)), 1)
-    peak = match[row - 1 : row + 2, column - 1 : column + 2].clip(0)
-    if not np.sqrt((peak**2).sum()) > _CLEAR_PEAK * match.std():
-        warn(
-            "the two dates have too little in common to align them, so they are compared as placed: give --shift "
-            "if they are off"
-        )
-        return 0.0, 0.0
-    down, right = np.add(ndimage.center_of_mass(peak), (row - reach - 2, column - reach - 2)) * grid.transform.a
-    return round(float(right), 2), round(float(-down), 2)
+def _notes_on_models(first: Result, second: Result) -> list[str]:
+    ways = [(own.summary["settings"]["method"], own.summary["model"]["hash"]) for own in (first, second)]
+    # With no labels, every flight has a model of its own.
+    if ways[0] == ways[1] or ways[0][0] == ways[1][0] != "model":
+        return []
+    return ["The dates were mapped with different models, which find different weeds: some change is due to that."]

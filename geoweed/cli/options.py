@@ -13,6 +13,15 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}. See {self.prog} --help\n")
 
 
+class Once(argparse.Action):
+    """For an option that could be taken for a list. By default a second value silently replaces the first."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if hasattr(namespace, self.dest):
+            parser.error(f"{option_string} takes one value: run the command once for each")
+        setattr(namespace, self.dest, values)
+
+
 def command(commands: Any, name: str, run: Callable[..., Any]) -> Any:
     """The function's docstring is the command's help."""
     summary = (run.__doc__ or "").strip()

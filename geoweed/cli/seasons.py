@@ -78,7 +78,4 @@ def _compare(**given: Any) -> None:
         )
     )
     if change["survival"] is not None:
-        print(
-            f"{change['survival']:.1%} of the sprayed weedy ground still has weeds. Scout survivors.gpkg for "
-            "resistance."
-        )
+        print(f"{change['survival']:.0%} of the sprayed weeds are still there. Scout survivors.gpkg for resistance.")

@@ -1,5 +1,6 @@
 """prescribe, export and report."""
 
+import argparse
 from typing import Any
 
 import geoweed
@@ -75,7 +76,10 @@ def _metres(parser: Any, name: str, meaning: str) -> None:
 
 
 def metres_or_rtk(text: str) -> float | str:
-    return "rtk" if text.lower() == "rtk" else float(text)
+    try:
+        return "rtk" if text.lower() == "rtk" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give metres, as in 0.5, or rtk, not {text!r}") from None
 
 
 def _add_formats(parser: Any, required: bool) -> None:
@@ -87,7 +91,9 @@ def _add_formats(parser: Any, required: bool) -> None:
         type=lambda text: text.split(","),
         help="isoxml, shapefile, dji, geotiff, geojson or kml; several with commas",
     )
-    files.add_argument("--display", help="for shapefiles: deere, trimble-fmx, trimble-gfx, case, mueller or raven")
+    files.add_argument(
+        "--display", action=options.Once, help="for shapefiles: deere, trimble-fmx, trimble-gfx, case, mueller or raven"
+    )
     files.add_argument("--max-polygons", type=int, metavar="N", help="merge zones until there are no more than this")
     files.add_argument("--isoxml-version", type=int, choices=(3, 4), help="(default: 3)")
     files.add_argument("--isoxml-kind", choices=("grid2", "grid1", "polygons"), help="(default: grid2)")

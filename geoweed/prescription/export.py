@@ -34,7 +34,7 @@ class Export:
 
 
 def write_exports(plan: Plan, wanted: Sequence[ExportSettings], files: Delivery) -> list[Export]:
-    files.source = plan.source
+    files.source, files.place = plan.source, plan.place
     if any(settings.format in MACHINE_FORMATS for settings in wanted):
         check_fit_for_machines(plan.field.is_drawn, plan.settings, plan.unknown_share)
     exports = []

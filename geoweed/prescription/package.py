@@ -103,7 +103,7 @@ def note_outdated(location: storage.Location, plan: Plan) -> None:
     """Name the files beside a prescription that were made before its last edit."""
     folder, own = storage.split(_file_at(location))
     if own == FILE_NAME and (
-        names := {name.partition("/")[0] for name in made_from_other(folder, plan.source)} - {own}
+        names := {name.partition("/")[0] for name in made_from_other(folder, plan.source, plan.place)} - {own}
     ):
         warn(
             f"{', '.join(sorted(names))} in {storage.redact(folder)} came before the last edit, with other zones and "

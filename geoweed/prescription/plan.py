@@ -1,7 +1,7 @@
 """A prescription in memory: zones with their rates, and all that an export must respect."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,8 @@ from geoweed.errors import GeoweedError
 from geoweed.imagery import burn
 from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
-from geoweed.prescription.products import Product
+from geoweed.outputs import Place
+from geoweed.prescription.products import GALLON_L, Product
 from geoweed.prescription.settings import MOST_UNKNOWN, RTK_M, SpraySettings
 
 BLOCK_CELLS = 256
@@ -135,18 +136,22 @@ class Totals:
             mix = float(area_m2 @ own) / 1e4 * product.units.per_hectare
             dose = mix * product.dose / product.top_rate if product.dose else None
             hectares = float(area_m2[own > 0].sum()) / 1e4
-            rows.append(
-                {"name": product.name, "hectares": hectares, "mix": mix, "product": dose, "unit": product.units.amount}
-            )
+            units = {"unit": product.units.amount, "rate_unit": product.unit}
+            rows.append({"name": product.name, "hectares": hectares, "mix": mix, "product": dose} | units)
         return cls(float(area_m2[rates.any(axis=1)].sum()) / 1e4, tuple(rows))
 
     def __str__(self) -> str:
         amounts = (
-            f"{figure(row['mix'])} {row['unit']} of {row['name']} mix"
-            + (f" ({figure(row['product'])} {row['unit']} of product)" if row["product"] is not None else "")
+            f"{amount(row['mix'], row)} of {row['name']} mix"
+            + (f" ({amount(row['product'], row)} of product)" if row["product"] is not None else "")
             for row in self.products
         )
         return f"{figure(self.sprayed_ha)} ha sprayed, {', '.join(amounts)}"
+
+
+def amount(value: float, row: Mapping[str, Any]) -> str:
+    """Of a product in `Totals`. One that is sprayed by the gallon is mixed by it."""
+    return f"{figure(value)} {row['unit']}" + f" or {figure(value / GALLON_L)} gal" * (row["rate_unit"] == "gal/ac")
 
 
 def figure(value: float) -> str:
@@ -220,6 +225,10 @@ class Plan:
     def source(self) -> str:
         """Changes with any edit that files made from it would show."""
         return f"{self.checksum} {[(own.name, own.unit, float(own.dose or 0)) for own in self.products]}"
+
+    @property
+    def place(self) -> Place:
+        return Place(self.field.name, vectors.reproject(self.field.boundary, self.grid.crs, vectors.WGS84))
 
     @property
     def ground_scale(self) -> float:

@@ -64,8 +64,8 @@ class Order:
             raise GeoweedError(f"the unit {product['unit']} has no rate of its own: give each product its unit")
         if len({own.name for own in (*main, *products)}) < len(main) + len(products):
             raise GeoweedError("two products have the same name: give each its own `name`")
-        if any(own.by == "cover" and amount == 1 for own in (*main, *products) for amount, _ in own.levels):
-            raise GeoweedError("a cover of 1 is all of the ground, which no field reaches: write 1% or 0.01")
+        for own in (*main, *products):
+            own.check_for_slips()
         return cls(
             (*main, *products),
             SpraySettings(**spray),

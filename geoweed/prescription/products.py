@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from geoweed.classes import split_names
 from geoweed.errors import GeoweedError
-from geoweed.settings import check_choice, check_range, make_plain, share
+from geoweed.settings import Percentage, check_choice, check_range, make_plain, share
 
 
 class Unit(NamedTuple):
@@ -18,7 +18,8 @@ class Unit(NamedTuple):
     """That amount on a hectare, at a rate of 1."""
 
 
-UNITS = (Unit("L/ha", "L", 1.0), Unit("kg/ha", "kg", 1.0), Unit("gal/ac", "L", 3.785411784 / 0.40468564224))
+GALLON_L = 3.785411784
+UNITS = (Unit("L/ha", "L", 1.0), Unit("kg/ha", "kg", 1.0), Unit("gal/ac", "L", GALLON_L / 0.40468564224))
 MOST_PER_HECTARE = 2000
 _DOSE_LIKE_L_HA = 10
 MEASURES = ("cover", "density")
@@ -90,6 +91,21 @@ class Product:
             )
         if self.price is not None:
             check_range("price", self.price, 0, 1e9)
+
+    def check_for_slips(self) -> None:
+        """What is surely mistyped. A stored prescription is not held to this."""
+        amounts, rates = zip(*self.levels, strict=True)
+        if self.by == "cover" and 1 in amounts:
+            raise GeoweedError("a cover of 1 is all of the ground, which no field reaches: write 1% or 0.01")
+        if self.by == "density" and any(isinstance(amount, Percentage) for amount in amounts):
+            raise GeoweedError("a density is in plants/m², not %: leave out the %, or use --by cover")
+        if len(set(amounts)) < len(amounts):
+            raise GeoweedError("two steps begin at the same amount of weed")
+        if self.dose is None and (low := list(filter(self.looks_like_dose, rates))):
+            raise GeoweedError(
+                f"the step of {low[0]:g} {self.unit} looks like a dose of product, but rates are of the tank mix: "
+                "correct it, or confirm it with --low-volume"
+            )
 
     def named(self, weeds: Sequence[str]) -> list[str]:
         """Those that `species` names. Typed as text, a name with a comma comes in parts."""

@@ -84,14 +84,22 @@ class Result:
 
     def cells_with(self, species: Sequence[str], least_px: float) -> Array:
         """(y, x) bool: the cells that have at least so many pixels of some weed classes."""
-        # The planes are in this order, which need not be that of the classes' codes.
-        names, grid = list(self.summary["areas_m2"]["species"]), self.cell_grid
-        variable = stores.on_grid("species_cover", grid, cells.CHUNK, "float32", float("nan"), {}, len(names))
-        found, cell_px = np.empty(grid.window.shape, bool), np.prod(self.summary["cell_px"])
-        for window in grid.window.tiles(cells.CHUNK):
-            cover = variable.read(self.file("weeds.zarr"), window, every_chunk=True)[np.isin(names, species)].sum(0)
-            found[window.slices] = np.rint(cover * self.read_cells("imaged_fraction", window) * cell_px) >= least_px
+        found, cell_px = np.empty(self.cell_grid.window.shape, bool), np.prod(self.summary["cell_px"])
+        for window in self.cell_grid.window.tiles(cells.CHUNK):
+            share = self.read_cover(species, window) * self.read_cells("imaged_fraction", window)
+            found[window.slices] = np.rint(share * cell_px) >= least_px
         return found
+
+    def read_cover(self, species: Sequence[str], window: Window) -> Array:
+        """(y, x): that of some weed classes together."""
+        variable = stores.on_grid("species_cover", self.cell_grid, cells.CHUNK, "float32", np.nan, {}, len(self.weeds))
+        cover = variable.read(self.file("weeds.zarr"), window, every_chunk=True)
+        return np.asarray(cover[np.isin(self.weeds, species)].sum(0))
+
+    @property
+    def weeds(self) -> list[str]:
+        """The weed classes in the order of `species_cover`, which need not be that of their codes."""
+        return list(self.summary["areas_m2"]["species"])
 
     def read_plants(self, columns: list[str]) -> dict[str, Array]:
         with storage.local_copy(self.file("plants.gpkg")) as path:

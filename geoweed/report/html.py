@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from geoweed import __version__
-from geoweed.prescription.plan import figure
+from geoweed.prescription.plan import amount, figure
 
 
 def data_url(data: bytes, kind: str) -> str:
@@ -21,7 +21,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
     environment.filters.update(
-        figure=figure, percent=lambda share: f"{100 * share:.1f}%", count=lambda number: f"{number:,}"
+        amount=amount, figure=figure, percent=lambda share: f"{100 * share:.1f}%", count=lambda number: f"{number:,}"
     )
     return environment
 

@@ -51,6 +51,8 @@ class Outcome:
                 f"{self.weeds_left:,} weeds had to be left: they stand too close to the crop, or on unknown or "
                 "excluded ground."
             )
+        if self.weeds_left and not self.sprayed_share:
+            notes.append(f"Nothing is sprayed, though there are {self.weeds_left:,} weeds: check the threshold.")
         return notes + shortfalls(plan, exports)
 
 

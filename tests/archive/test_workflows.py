@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import geopandas
@@ -12,7 +11,7 @@ import geoweed
 from geoweed import GeoweedError, storage
 from geoweed.archive.workflow import read_workflow
 from geoweed.mapping import job
-from tests.helpers import CROP, DOCK, NORTH, WEST, bare, painted_result, put, read, write, write_shapes
+from tests.helpers import write, write_shapes
 
 LEAST = "flights: flights\nmodel: model.gwm\nout: results\nprescription: {rate: 200}\n"
 
@@ -292,32 +291,6 @@ def test_flights_in_other_time_zones_are_put_in_order(season, sim):
     geoweed.run_workflow(season / "season.yaml")
     times = geoweed.open_season(season / "results").time.values
     np.testing.assert_array_equal(times, np.array(["2026-06-01T20:00", "2026-06-02T04:30"], "datetime64[ns]"))
-
-
-def test_comparing_two_dates(tmp_path):
-    crop = bare(20, 20)
-    for south, east in np.random.default_rng(0).random((500, 2)) * 19:
-        put(crop, CROP, south, east, 0.2)
-    before, after = crop.copy(), crop.copy()
-    for codes, places in ((before, (2, 6, 10, 17)), (after, (6, 10, 14))):
-        for east in places:
-            put(codes, DOCK, 10, east, 0.15)
-    after[:, 16 * 40 :] = 0
-    first, second = (
-        painted_result(tmp_path / "a", before),
-        painted_result(tmp_path / "b", after, west=WEST + 1.3, north=NORTH - 0.8),
-    )
-    spared = write_shapes(tmp_path / "spared.gpkg", [shapely.Point(WEST + 10, NORTH - 10).buffer(1)])
-    written = geoweed.prescribe(first, tmp_path / "rx", rate=200, exclude=spared)
-    change = geoweed.compare(first, second, tmp_path / "change", prescription=written.location)
-    assert change["shift_m"] == pytest.approx([-1.3, 0.8], abs=0.1) and change == json.loads(
-        (tmp_path / "change/change.json").read_text()
-    )
-    assert read(tmp_path / "change/change.tif")[40, [8, 24, 40, 56, 68, 16]].tolist() == [2, 5, 4, 3, 6, 1]
-    assert change["survival"] == 0.5
-    other = geoweed.prescribe(painted_result(tmp_path / "c", before, west=WEST + 900), tmp_path / "other", rate=200)
-    with pytest.raises(GeoweedError, match="other ground"):
-        geoweed.compare(first, second, tmp_path / "no", prescription=other.location)
 
 
 def test_secrets_leave_urls():

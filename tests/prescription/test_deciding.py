@@ -280,8 +280,8 @@ def test_density_needs_fine_pixels(tmp_path):
 
 
 def test_a_dose_typed_into_a_zone_is_pointed_out(zones, tmp_path):
-    edited = zones(by="cover", steps="0:5,2%:150")
-    assert set(edited.rate) == {0, 5, 150}
+    edited = zones(by="cover", steps="0:50,2%:150")
+    assert set(edited.rate) == {0, 50, 150}
     edited.replace({"rate": {150: 1.5}}).to_file(package := tmp_path / "rx/prescription.gpkg", layer="zones")
     with pytest.warns(GeoweedWarning) as warned:
         geoweed.export(package, tmp_path / "out", "kml")

@@ -4,4 +4,4 @@ resources:
 # Set newName to your registry's copy of the image.
 images:
   - name: geoweed
-    newTag: 0.9.0
+    newTag: 0.10.0

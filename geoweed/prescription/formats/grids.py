@@ -19,6 +19,8 @@ from geoweed.prescription.plan import Plan, Totals
 _SLACK = 0.3
 """A zone switches a cell on once it reaches this far into it."""
 _FINE_CELLS = 16_000_000
+_EDGE_M = 0.25
+"""A cell on the field's edge is all on or all off, so wider ones are divided."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class RateGrid:
 
 
 def rate_grid(plan: Plan, in_degrees: bool, coarsening: int = 1) -> RateGrid:
-    """The machine's own cells where they face north, and finer ones where they do not."""
+    """The machine's own cells where they are narrow and face north, and otherwise finer ones."""
     if in_degrees and plan.grid.crs is None:
         raise GeoweedError("this format is in degrees, but the mosaic had no coordinate system: georeference it first")
     grid = _north_up(plan, vectors.WGS84 if in_degrees else plan.grid.crs, coarsening)
@@ -69,10 +71,10 @@ def _north_up(plan: Plan, crs: str | None, coarsening: int) -> Grid:
     corners = np.array(Grid(0, 0, transform, crs).row_column(*vectors.reproject_xy(own.corners().T, own.crs, crs)))
     straight = math.isclose(abs(np.ptp(corners[0]) - own.height) + abs(np.ptp(corners[1]) - own.width), 0, abs_tol=1)
     straight |= math.isclose(abs(np.ptp(corners[0]) - own.width) + abs(np.ptp(corners[1]) - own.height), 0, abs_tol=1)
-    if coarsening > 1 or (straight and np.abs(corners - np.rint(corners)).max() < 1.5 * _SLACK):
-        scale = float(coarsening)
-    else:
-        scale = 1 / np.clip(int(math.sqrt(_FINE_CELLS / np.prod(np.ptp(corners, axis=1)))), 1, 4)
+    finest = np.clip(int(math.sqrt(_FINE_CELLS / np.prod(np.ptp(corners, axis=1)))), 1, 4)
+    if straight and np.abs(corners - np.rint(corners)).max() < 1.5 * _SLACK:
+        finest = min(finest, max(round(cell_m / _EDGE_M), 1))
+    scale = float(coarsening) if coarsening > 1 else 1 / finest
     outline = vectors.reproject(shapely.segmentize(plan.field.boundary.convex_hull, 50), own.crs, crs)
     grid = frame.covering(shapely.get_coordinates(outline), transform @ Affine.scale(scale), crs)
     if crs != vectors.WGS84:
