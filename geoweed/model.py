@@ -87,7 +87,7 @@ def _upgraded(model: Model, version: int) -> Model:
         refinement = method.refinement.widened(refine.feature_count(classes), refine.format_1_features(classes))
         method = replace(method, refinement=refinement)
     if version < 4:
-        # These measured sharpness along the rows alone, where it comes to about a fifth.
-        least = min(5 * method.familiar.least_sharpness, focus.SHARP_ENOUGH)
+        # Their measure counted noise as detail, so it does not tell whether they learnt from soft images.
+        least = min(5 * method.familiar.least_sharpness, focus.VERY_SOFT)
         method = replace(method, familiar=replace(method.familiar, least_sharpness=least))
     return replace(model, method=method)

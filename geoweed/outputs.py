@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import shapely
 
 from geoweed import storage
+from geoweed.classes import tidy
 from geoweed.errors import GeoweedError, warn
 
 _LIST = ".geoweed-files.json"
@@ -26,15 +27,24 @@ class Place(NamedTuple):
     name: str
     outline: Any
     """In degrees."""
+    is_drawn: bool
+    """If not, the outline is only the mosaic's, and any field's files replace its own."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "inside": shapely.point_on_surface(self.outline).coords[0]}
+        rough = shapely.simplify(self.outline, self.outline.length / 400)
+        return {"name": self.name, "outline": shapely.to_wkt(rough, rounding_precision=7)}
 
     def is_other(self, entry: Mapping[str, Any]) -> bool:
-        """Whether a listed file is for other ground. Lists from before 0.10.0 have the name alone, in the group."""
-        if field := entry.get("field"):
-            return not shapely.intersects_xy(self.outline, *field["inside"])
-        return entry["group"].split(" ", 2)[2:] not in ([], [self.name], [""], ["hand"])
+        """Whether a listed file has another name, or other ground than a redrawn boundary would have."""
+        if "field" not in entry:
+            # In lists from before 0.10.0, an export's group is its format, display and field.
+            kind, _, name = [*entry["group"].split(" ", 2), "", ""][:3]
+            return kind != "prescription" and name != self.name
+        if not (field := entry["field"]):
+            return False
+        own = shapely.make_valid(shapely.from_wkt(field["outline"]))
+        shared = (own & shapely.make_valid(self.outline)).area
+        return tidy(field["name"]) != tidy(self.name) or shared < min(own.area, self.outline.area) / 2
 
 
 class Delivery:
@@ -89,7 +99,7 @@ class Delivery:
 
         So is the rest of another field's group, once a file of it is replaced.
         """
-        groups, others = set(self._groups.values()), list(filter(self._is_other, self._before))
+        groups, others = set(self._groups.values()), set(filter(self._is_other, self._before))
         taken = [name for name in others if name in self._groups and storage.exists(f"{self.out}/{name}")]
         broken = [(self._before[name]["group"], self._before[name].get("field")) for name in taken]
 
@@ -107,7 +117,7 @@ class Delivery:
         )
         for name in (*neighbours, *self._groups, *stale):
             self.check(name)
-        field = self.place and self.place.to_json()
+        field = self.place.to_json() if self.place and self.place.is_drawn else None
         written: dict[str, Any] = {
             name: {"group": group, "source": self.source, "field": field, "sha256": [_sha256(self.folder / name)]}
             for name, group in self._groups.items()
@@ -127,7 +137,7 @@ class Delivery:
         _list(self.out, {name: entry for name, entry in self._before.items() if name not in stale} | written)
         if taken:
             warn(f"{_folders(taken)} in {storage.redact(self.out)} had been for {self._other_field(taken)}.")
-        kept = [name for name in others if name not in (*stale, *written) and storage.exists(f"{self.out}/{name}")]
+        kept = [name for name in others - {*stale, *written} if storage.exists(f"{self.out}/{name}")]
         if replaces and kept:
             warn(f"{storage.redact(self.out)} still has files for {self._other_field(kept)}, in {_folders(kept)}.")
 

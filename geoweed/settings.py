@@ -31,15 +31,11 @@ def make_plain(settings: Any) -> None:
 
 
 def one_or_more(given: Any) -> list[Any]:
-    """For an argument that is one thing, or any collection of them."""
+    """For an argument that is one thing, or any collection of them. An xarray or a GeoDataFrame is one."""
     if given is None:
         return []
-    # Arrays and data frames are one thing.
-    return (
-        list(given)
-        if isinstance(given, Iterable) and not isinstance(given, str) and not hasattr(given, "ndim")
-        else [given]
-    )
+    is_one = isinstance(given, str) or any(hasattr(given, mark) for mark in ("dims", "to_crs"))
+    return [given] if is_one or not isinstance(given, Iterable) else list(given)
 
 
 class Percentage(float):

@@ -59,7 +59,7 @@ def compare(
     """
     first, second = open_result(before), open_result(after)
     grid = common_grid([first, second])
-    notes = _notes_on_models(first, second)
+    notes = _notes_on_pair(first, second)
     if shift_m is not None:
         for metres in shift_m:
             check_range("shift", metres, -100, 100, "metres")
@@ -71,10 +71,8 @@ def compare(
     if not (known := known_before & known_after).any():
         raise GeoweedError("the two results have no judged ground in common: check that they are of the same field")
     was, now = _weedy(first, grid, (0, 0)), _weedy(second, grid, shift)
-    treatments, survived = (
-        [] if prescription is None else _treatments(prescription, first, second, grid),
-        np.zeros_like(was),
-    )
+    treatments = [] if prescription is None else _treatments(prescription, first, second, grid)
+    survived = np.zeros_like(was)
     for own in treatments:
         treated = own.cells & _weedy(first, grid, (0, 0), own.species_in(first))
         survived |= _near(treated) & _weedy(second, grid, shift, own.species_in(second))
@@ -120,8 +118,7 @@ def _is_judged(result: Result, grid: Grid, shift: Shift) -> Array:
     return np.asarray(imaged * (1 - resampled(result, "doubtful_fraction", grid, shift)) >= JUDGED_FROM)
 
 
-def _weedy(result: Result, grid: Grid, shift: Shift, species: list[str] | None = None) -> Array:
-    layer = species if species and species != result.weeds else "weed_cover"
+def _weedy(result: Result, grid: Grid, shift: Shift, layer: str | list[str] = "weed_cover") -> Array:
     # Resampling may spread one weed over four cells.
     return np.asarray(resampled(result, layer, grid, shift) * grid.pixel_size_m**2 >= WEEDY_M2 / 2)
 
@@ -148,9 +145,14 @@ def _treatments(prescription: storage.Location, first: Result, second: Result, g
     return treatments
 
 
-def _notes_on_models(first: Result, second: Result) -> list[str]:
-    ways = [(own.summary["settings"]["method"], own.summary["model"]["hash"]) for own in (first, second)]
+def _notes_on_pair(first: Result, second: Result) -> list[str]:
+    (way, model), (later_way, later_model) = (
+        (own.summary["settings"]["method"], own.summary["model"]["hash"]) for own in (first, second)
+    )
+    fine, coarse = sorted(own.grid.pixel_size_m for own in (first, second))
     # With no labels, every flight has a model of its own.
-    if ways[0] == ways[1] or ways[0][0] == ways[1][0] != "model":
-        return []
-    return ["The dates were mapped with different models, which find different weeds: some change is due to that."]
+    causes = ["models"] * (way != later_way or (way == "model" and model != later_model))
+    causes += ["pixel sizes"] * (coarse > 1.5 * fine)
+    return [
+        f"The dates have different {cause}, which find different weeds: some change is due to that." for cause in causes
+    ]

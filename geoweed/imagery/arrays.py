@@ -26,6 +26,7 @@ class InMemory(Source):
 
     values: Any
     held: Window
+    was_masked: bool
 
     @classmethod
     def of(cls, array: Any) -> InMemory:
@@ -36,8 +37,6 @@ class InMemory(Source):
             array = _stacked(array)
         if "distributed" in sys.modules and distributed.futures_of(array):
             raise GeoweedError("the array is persisted on a cluster: pass it as it was before `.persist()`")
-        if (mapping := array.attrs.get("grid_mapping")) and mapping not in array.coords:
-            raise GeoweedError('the array has lost its coordinate system: open its store with decode_coords="all"')
         try:
             y, x = array.rio.y_dim, array.rio.x_dim
         except rioxarray.exceptions.RioXarrayError:
@@ -48,20 +47,22 @@ class InMemory(Source):
             raise GeoweedError("the array is empty. If its y descends, so must a slice of y")
         crs, nodata, transform = array.rio.crs, array.rio.nodata, _transform_of(array, y, x)
         array = array.transpose(..., y, x)
-        descriptions, fill = _descriptions(array), array.rio.encoded_nodata
-        if fill is not None and np.dtype(array.encoding.get("dtype", float)).kind == "u" and _is_unscaled(array):
-            # It was masked band by band, and a bright leaf reaches the file's nodata in one.
-            array, nodata = array.fillna(fill), fill
+        if was_masked := _was_masked(array):
+            nodata = array.rio.encoded_nodata
         if crs is None and transform.e > 0 and transform.a % 1 == 0:
             transform = Affine.identity()  # A cut of an image with no georeference.
         grid = Grid(array.shape[1], array.shape[2], Affine(*transform[:6]), crs.to_wkt() if crs else None)
         tags, block = ("undefined",) * len(array), (array.chunks[1][0] if array.chunks else 1, 1)
-        header = Header("the array", grid, array.dtype.name, descriptions, tags, nodata, block)
-        return cls(header, array.variable, grid.window)
+        header = Header("the array", grid, array.dtype.name, _descriptions(array), tags, nodata, block)
+        return cls(header, array.variable, grid.window, was_masked)
 
     def read(self, window: Window, bands: Sequence[int]) -> tuple[Array, None]:
-        piece = self._at_hand[(..., *window.within(self.held).slices)]
-        return np.ascontiguousarray(piece.compute(scheduler="synchronous").values[list(bands)]), None
+        piece = self._at_hand[(list(bands), *window.within(self.held).slices)]
+        values = np.ascontiguousarray(piece.compute(scheduler="synchronous").values)
+        if self.was_masked:
+            # rioxarray masks band by band, and a bright leaf reaches the file's nodata in one.
+            values = np.where(np.isnan(values), values.dtype.type(self.header.nodata), values)
+        return values, None
 
     @cached_property
     def _at_hand(self) -> Any:
@@ -69,7 +70,7 @@ class InMemory(Source):
         return self.values.compute(scheduler="synchronous") if self.values.nbytes <= _SMALL_BYTES else self.values
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return InMemory, (self.header, self.values, self.held)
+        return InMemory, (self.header, self.values, self.held, self.was_masked)
 
     def version(self) -> list[str]:
         return [tokenize(self.values)]
@@ -106,8 +107,15 @@ def _descriptions(array: Any) -> tuple[str | None, ...]:
     return tuple(map(str, labels))
 
 
-def _is_unscaled(array: Any) -> bool:
-    return bool(array.encoding.get("scale_factor", 1) == 1 and array.encoding.get("add_offset", 0) == 0)
+def _was_masked(array: Any) -> bool:
+    """Whether it holds a file's own integers, with NaN for its nodata."""
+    stored = array.encoding
+    return (
+        array.dtype.kind == "f"
+        and array.rio.encoded_nodata is not None
+        and np.dtype(stored.get("dtype", float)).kind == "u"
+        and (stored.get("scale_factor", 1), stored.get("add_offset", 0)) == (1, 0)
+    )
 
 
 def _transform_of(array: Any, y: str, x: str) -> Affine:

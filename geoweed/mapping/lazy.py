@@ -40,9 +40,6 @@ def mosaic_array(mosaic: Mosaic) -> xr.DataArray:
         x, y = mosaic.grid.transform @ (columns[None], rows[:, None])
         coords |= {"xc": (("y", "x"), x, {}), "yc": (("y", "x"), y, {})}
     array = xr.DataArray(data, coords, ("band", "y", "x"), "mosaic", {"nodata": nodata})
-    if len(mosaic.bands) == 3 and mosaic.bands != ("red", "green", "blue"):
-        # rioxarray saves these as the bands' descriptions. Without them, the file would be read as RGB.
-        array.attrs["long_name"] = mosaic.bands
     array.encoding["grid_mapping"] = stores.GRID_MAPPING
     return remember(array, mosaic)
 

@@ -228,7 +228,8 @@ class Plan:
 
     @property
     def place(self) -> Place:
-        return Place(self.field.name, vectors.reproject(self.field.boundary, self.grid.crs, vectors.WGS84))
+        outline = vectors.reproject(self.field.boundary, self.grid.crs, vectors.WGS84)
+        return Place(self.field.name, outline, self.field.is_drawn)
 
     @property
     def ground_scale(self) -> float:

@@ -42,7 +42,11 @@ class RasterLabels:
         """The names that geoweed's own rasters carry serve where none are given, or where those are for other codes."""
         with open_raster(location) as dataset:
             own = tuple(json.loads(dataset.tags().get(CLASS_NAMES_TAG, "[]")))
-        if any(name in own and own.index(name) + 1 != code for code, name in enumerate(names, first)):
+        if any(
+            name in own and own.index(name) + 1 != code
+            for code, name in enumerate(names, first)
+            if names.count(name) == 1
+        ):
             warn(f"{storage.redact(location)} has its own class names, which were used: {', '.join(own)}")
             names = ()
         return cls(storage.absolute(location), tuple(names) or own, first if names else 1)
@@ -86,20 +90,21 @@ class RasterLabels:
                     "grey mask, not one in colours"
                 )
             # Where 0 is a class, tools that draw it see-through also mark it as nodata.
-            nodata = dataset.nodata or (dataset.nodata if self.first else None)
+            is_false = self.first == 0 == dataset.nodata
+            nodata = None if is_false else dataset.nodata
             if own.window == grid.window and own.transform == grid.transform:
-                codes = dataset.read(1, window=window.spans, masked=nodata == dataset.nodata)
+                masked = dataset.read(1, window=window.spans, masked=not is_false)
             else:
                 crs = own.crs or grid.crs or "EPSG:3857"
+                source = {"src_crs": crs, "src_transform": own.transform, "src_nodata": nodata}
                 target = grid.cut(window).profile() | {"crs": grid.crs or crs, "dtype": "float32", "nodata": np.nan}
-                with WarpedVRT(
-                    dataset, src_crs=crs, src_transform=own.transform, src_nodata=nodata, **target
-                ) as warped:
-                    codes = warped.read(1)
-        unlabelled = np.ma.getmaskarray(codes) | np.isnan(codes := np.ma.getdata(codes))
-        if self.first == 0:
-            unlabelled |= codes == _VOID
-        codes = np.where(unlabelled, 0, codes + (1 - self.first))
+                with WarpedVRT(dataset, **source, **target) as warped:
+                    masked = warped.read(1)
+        stored = np.ma.getdata(masked)
+        unlabelled = np.ma.getmaskarray(masked) | np.isnan(stored)
+        for code in {nodata, None if self.first else _VOID} - {None}:
+            unlabelled |= stored == code
+        codes = np.where(unlabelled, 0, stored + (1 - self.first))
         if (wrong := codes[(codes > len(self.names)) | (codes < 0) | (codes != codes // 1)]).size:
             raise GeoweedError(
                 f"{self.name} has the value {wrong.max() + self.first - 1:g}, but the class names cover the codes "
@@ -154,8 +159,6 @@ def coded_names(class_names: str | Sequence[str]) -> tuple[list[str], int]:
     parts = [re.fullmatch(r"(?:(\d+) ?= ?)?(.*)", name) for name in split_names(class_names or ())]
     codes, names = ([part[group] for part in parts if part] for group in (1, 2))
     first = int(codes[:1] != ["0"])
-    if len(set(names)) < len(names) or "" in names:
-        raise GeoweedError(f"--class-names has an empty or repeated name: {', '.join(names)}")
     if any(given and int(given) != code for code, given in enumerate(codes, first)):
         raise GeoweedError("--class-names lists every code in turn, from 1 or as in 0=soil,crop,weed")
     return names, first

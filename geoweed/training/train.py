@@ -69,6 +69,8 @@ def train(
     check_choice("form", form := form or "soft", list(FORMS))
     mosaics = _opened(one_or_more(images), bands, pixel_size_m, crs)
     names, first = coded_names(class_names)
+    if len(set(names)) < len(names) or "" in names:
+        raise GeoweedError(f"--class-names has an empty or repeated name: {', '.join(names)}")
     files = [read_labels(location, names, class_column, first) for location in one_or_more(labels)]
     classes = _classes(files, names, roles or {})
     model, views = untrained(mosaics, classes)

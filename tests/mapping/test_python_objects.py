@@ -33,8 +33,6 @@ def test_a_result_that_was_replaced_is_not_used_with_its_old_grid(tmp_path):
 def test_band_names_survive_xarray(sim, rgb, tmp_path):
     names = ["nir", "green", "red"]
     image = write(tmp_path / "cir.tif", rgb, like=sim / "field.tif", descriptions=names)
-    geoweed.open_mosaic(image)[:, 10:, 10:].rio.to_raster(tmp_path / "cut.tif")
-    assert bands_of(tmp_path / "cut.tif") == names
     assert bands_of(rioxarray.open_rasterio(image, band_as_variable=True)) == names
     assert bands_of(geoweed.open_mosaic(image).to_dataset("band")) == names
     assert bands_of(rioxarray.open_rasterio(image).assign_coords(band=[842.0, 560, 668])) == names
@@ -140,7 +138,7 @@ def test_frames_serve_as_their_files_do(tmp_path):
         geoweed.prescribe(result, tmp_path / "c", rate=200, exclude=pond[0])
 
 
-def test_labels_may_be_a_frame(sim, tmp_path):
+def test_a_dataset_and_a_frame_train_as_their_files_do(sim, tmp_path):
     truth = rioxarray.open_rasterio(sim / "labels.tif")[0, :600:20, :600:20].to_dataframe("code").reset_index()
     points = geopandas.GeoDataFrame(
         {"class": np.array(["soil", "crop", "weed"])[truth.code.clip(1, 3) - 1]},
@@ -149,8 +147,11 @@ def test_labels_may_be_a_frame(sim, tmp_path):
     )
     points.to_file(tmp_path / "points.gpkg")
     direct, saved = (
-        geoweed.train(sim / "train.tif", labels, method="patch", form="linear", check=False)
-        for labels in (points, tmp_path / "points.gpkg")
+        geoweed.train(image, labels, method="patch", form="linear", check=False)
+        for image, labels in (
+            (geoweed.open_mosaic(sim / "train.tif").to_dataset("band"), points),
+            (sim / "train.tif", tmp_path / "points.gpkg"),
+        )
     )
     assert direct.hash == saved.hash
 

@@ -1,5 +1,7 @@
 """Several fields' files in one folder."""
 
+import json
+
 import geopandas
 import numpy as np
 import pytest
@@ -19,7 +21,7 @@ def prescribe(tmp_path):
     def run(east_m, name, **options):
         shape = shapely.box(WEST + east_m, NORTH - 6, WEST + east_m + 6, NORTH)
         boundary = geopandas.GeoDataFrame({"field": [name]}, geometry=[shape], crs=UTM)
-        options = {"rate": 200, "position_error_m": "rtk", "format": "shapefile"} | options
+        options = {"rate": 200, "position_error_m": "rtk", "format": "shapefile", "unknown": "skip"} | options
         return geoweed.prescribe(result, tmp_path / "stick", boundary=boundary, **options)
 
     return run
@@ -34,8 +36,25 @@ def test_one_fields_prescription_leaves_anothers_files(prescribe, tmp_path):
     with pytest.warns(GeoweedWarning, match=r"still has files for another field \(West\)"):
         prescribe(6, "East", overwrite=True)
     assert files(tmp_path, "*.shp") == ["rx_East.shp", "rx_West.shp"] and files(tmp_path, "*.XML")
-    prescribe(0, "Renamed", overwrite=True)
-    assert files(tmp_path, "*.shp") == ["rx_East.shp", "rx_Renamed.shp"] and not files(tmp_path, "*.XML")
+    prescribe(-2, "west", overwrite=True)
+    assert files(tmp_path, "*.shp") == ["rx_East.shp", "rx_west.shp"] and not files(tmp_path, "*.XML")
+
+
+def test_a_prescription_with_no_boundary_is_no_fields_own(prescribe, tmp_path):
+    prescribe(0, "West")
+    geoweed.prescribe(tmp_path / "result", tmp_path / "stick", rate=200, overwrite=True)
+    assert files(tmp_path, "*.shp") == ["rx_West.shp"]
+
+
+@pytest.mark.parametrize(("old", "stays"), [("", True), ("West", True), ("East", False)])
+def test_an_older_list_tells_fields_by_name(prescribe, tmp_path, old, stays):
+    prescribe(0, old, format="isoxml")
+    entries = json.loads((listed := tmp_path / "stick/.geoweed-files.json").read_text())
+    for entry in entries.values():
+        del entry["field"]
+    listed.write_text(json.dumps(entries))
+    prescribe(6, "East", overwrite=True)
+    assert bool(files(tmp_path, "*.XML")) == stays
 
 
 def test_fields_of_one_name_are_told_apart_by_their_ground(prescribe, tmp_path):
