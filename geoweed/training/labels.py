@@ -90,10 +90,10 @@ class RasterLabels:
                     "grey mask, not one in colours"
                 )
             # Where 0 is a class, tools that draw it see-through also mark it as nodata.
-            is_false = self.first == 0 == dataset.nodata
-            nodata = None if is_false else dataset.nodata
+            hides_class = self.first == 0 == dataset.nodata
+            nodata = None if hides_class else dataset.nodata
             if own.window == grid.window and own.transform == grid.transform:
-                masked = dataset.read(1, window=window.spans, masked=not is_false)
+                masked = dataset.read(1, window=window.spans, masked=not hides_class)
             else:
                 crs = own.crs or grid.crs or "EPSG:3857"
                 source = {"src_crs": crs, "src_transform": own.transform, "src_nodata": nodata}
