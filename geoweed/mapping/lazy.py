@@ -71,7 +71,6 @@ def map_dataset(mosaic: Mosaic, model: Model | str, tile_px: int | None) -> xr.D
     dataset = xr.Dataset(layers, stores.coordinates(mosaic.grid))
     for layer in dataset.data_vars.values():
         layer.encoding["grid_mapping"] = stores.GRID_MAPPING
-    dataset.doubtful.encoding["dtype"] = "uint8"  # GDAL has no booleans.
     return dataset
 
 

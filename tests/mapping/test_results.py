@@ -113,6 +113,7 @@ def test_building_the_graph_reads_no_pixel(sim, model, result, monkeypatch, tmp_
     xr.testing.assert_allclose(mapped[["classes", "weed_probability"]], result.pixels)
     assert mapped.rio.crs == result.pixels.rio.crs
     mapped.to_zarr(tmp_path / "own.zarr", zarr_format=2)
+    assert xr.open_zarr(tmp_path / "own.zarr").doubtful.dtype == bool
     assert geoweed.write_result(mapped, tmp_path / "out").summary["fingerprint"] == result.summary["fingerprint"]
     with pytest.raises(GeoweedError, match="cut the mosaic"):
         geoweed.write_result(mapped.isel(x=slice(50)), tmp_path / "cut")
