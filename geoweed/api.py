@@ -16,7 +16,7 @@ from geoweed.mapping.flow import FALLOW, ROWS, Request, map_flow
 from geoweed.model import Model, load_model
 from geoweed.products.result import Result
 from geoweed.scheduling import Progress, run_flow
-from geoweed.settings import MapSettings
+from geoweed.settings import MapSettings, one_or_more
 from geoweed.vectors import Shapes
 lazy from geoweed.fewshot.species_model import load_species_model
 lazy from geoweed.mapping.lazy import map_dataset, mosaic_array
@@ -121,7 +121,7 @@ def _request(
     if field and boundary is None:
         raise lone_field(field)
     if isinstance(image, str | os.PathLike | list | tuple):
-        image = [storage.absolute(part) for part in (image if isinstance(image, list | tuple) else [image])]
+        image = [storage.absolute(part) for part in one_or_more(image)]
     method = load_model(model) if model is not None else FALLOW if fallow else ROWS
     return Request(image, method, "", settings, reading, None if boundary is None else read_boundary(boundary, field))
 

@@ -20,7 +20,7 @@ from geoweed.imagery.grid import Grid
 from geoweed.jit import Array
 from geoweed.outputs import delivery
 from geoweed.prescription.package import read_package
-from geoweed.prescription.products import unnamed_species
+from geoweed.prescription.products import targets_of
 from geoweed.products import geotiff
 from geoweed.products.cells import JUDGED_FROM, WEEDY_M2
 from geoweed.products.result import Result, open_result
@@ -136,10 +136,9 @@ def _treatments(prescription: storage.Location, first: Result, second: Result, g
         raise GeoweedError(f"{name} was made from the second result: name the earlier date first, and what followed it")
     if plan.fingerprint != first.summary["fingerprint"] and any(plan.settings.shift_m):
         warn(f"{name} was made from another result, with a shift. The first date is taken to be as far off.")
-    treatments, rest = [], unnamed_species(plan.products, first.weeds)
-    for product, rates in zip(plan.products, plan.zones.rates.T, strict=True):
+    treatments = []
+    for species, rates in zip(targets_of(plan.products, first.weeds), plan.zones.rates.T, strict=True):
         on = shapely.transform(plan.zones.polygons[rates > 0], lambda points: points - plan.settings.shift_m)
-        species = product.named(first.weeds) if product.species else rest
         cells = burn.at_centres(on, np.ones(len(on)), grid, plan.grid.crs) > 0
         treatments.append(Treatment(species if len(species) < len(first.weeds) else [], cells))
     return treatments

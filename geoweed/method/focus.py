@@ -10,7 +10,9 @@ SHARP_ENOUGH = 0.44
 """Small weeds are lost below this. It is about a Gaussian blur of 1.6 px, or a motion of 8."""
 VERY_SOFT = 0.28
 """A blur of over 2 px, or a motion of about 12."""
-_LAGS_PX = _NOISE_PX, _FINE_PX, _COARSE_PX = 1, 3, 12
+_COARSE_PX = 12
+_LAGS_PX = 1, 3, _COARSE_PX
+"""Of noise, fine detail and coarse detail."""
 _NOISE_SHARE = 0.77
 """Of the finest detail. The rest is the soil's grain, and keeps ground that is all grain above `SHARP_ENOUGH`."""
 _AMPLE_DETAIL = 14.0**2

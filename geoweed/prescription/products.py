@@ -141,14 +141,20 @@ def species_of_products(products: Sequence[Product], weeds: Sequence[str]) -> li
         known = {part for name in product.named(weeds) for part in (name, *split_names(name))}
         if unknown := sorted(set(product.species) - known):
             raise GeoweedError(f"the result has no weed species {unknown[0]!r}. It has {', '.join(weeds)}")
-    rest = unnamed_species(products, weeds)
+    rest = _unnamed_species(products, weeds)
     if rest and all(product.species for product in products):
         raise GeoweedError(
             f"no product is for {', '.join(rest)}: add --rate for all other weeds, or a product with rate=0 to "
             "leave them"
         )
-    return [product.named(weeds) or rest for product in products]
+    return targets_of(products, weeds)
 
 
-def unnamed_species(products: Sequence[Product], weeds: Sequence[str]) -> list[str]:
+def targets_of(products: Sequence[Product], weeds: Sequence[str]) -> list[list[str]]:
+    """Those of some weed classes that each product is for."""
+    rest = _unnamed_species(products, weeds)
+    return [product.named(weeds) if product.species else rest for product in products]
+
+
+def _unnamed_species(products: Sequence[Product], weeds: Sequence[str]) -> list[str]:
     return [name for name in weeds if not any(product.named([name]) for product in products)]

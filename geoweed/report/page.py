@@ -21,7 +21,7 @@ from geoweed.prescription.export import Export, shortfalls
 from geoweed.prescription.ground import Ground, grown, lay_out
 from geoweed.prescription.package import note_outdated, read_package
 from geoweed.prescription.plan import ZONE_COLOURS, Plan
-from geoweed.prescription.products import unnamed_species
+from geoweed.prescription.products import targets_of
 from geoweed.prescription.settings import SpraySettings
 from geoweed.products import pictures
 from geoweed.products.result import Result, open_result
@@ -59,12 +59,11 @@ class Outcome:
 def outcome_of(plan: Plan, ground: Ground) -> Outcome:
     weeds, zones = ground.weeds, plan.zones
     species, counted = list(set(weeds.species)), ground.inside[weeds.cell]
-    treated, rest = np.zeros(len(counted), bool), unnamed_species(plan.products, species)
-    sprayed = np.zeros_like(ground.inside)
-    for product, rates in zip(plan.products, zones.rates.T, strict=True):
+    treated, sprayed = np.zeros(len(counted), bool), np.zeros_like(ground.inside)
+    for targets, rates in zip(targets_of(plan.products, species), zones.rates.T, strict=True):
         on = zones.polygons[rates > 0]
         own = burn.touched(on, np.ones(len(on)), ground.grid, plan.grid.crs, 0.01) > 0
-        treated |= own[weeds.cell] & np.isin(weeds.species, product.named(species) if product.species else rest)
+        treated |= own[weeds.cell] & np.isin(weeds.species, targets)
         sprayed |= own
     return Outcome(
         field_ha=plan.field_ha,
